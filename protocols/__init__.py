@@ -1,0 +1,1 @@
+"""The bundled protocols and their prose, shipped as package data."""

@@ -1,0 +1,1 @@
+"""The bundled studies' runners. They see the ledger only through `ledger.Cell`."""
