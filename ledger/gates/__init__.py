@@ -1,0 +1,1 @@
+"""The gate language: expressions over a stage's cells, and their statistics. Pure."""
