@@ -1,0 +1,1 @@
+"""What the torch runners share: layers without autodiff, SGD, batches, timing and CUDA graphs."""
