@@ -1,0 +1,254 @@
+"""An attempt's private working copy of a snapshot, and the harvest of what it leaves there."""
+
+from __future__ import annotations
+
+import errno
+import os
+import posixpath
+import shutil
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ledger.canonical import Json
+from ledger.errors import BadInput, VerificationFailed
+from ledger.provenance import disk
+from ledger.provenance.hashes import Stamp, stamp
+from ledger.provenance.manifest import read_manifest
+from ledger.provenance.objects import Objects, hash_file
+
+# Copies and folders are dated long ago, so any write shows, however coarse the clock.
+_LONG_AGO = 1_000_000_000
+_BYTECODE = "__pycache__"
+
+
+@dataclass(frozen=True)
+class _Layout:
+    files: Json
+    links: dict[str, str]
+    folders: frozenset[str]
+
+
+class View:
+    """`links` maps paths in the view to inputs; `cwd` is a folder that the view must have.
+
+    One view serves many cells in turn: `harvest` leaves it as `build` did.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        objects: Objects,
+        tree: str | None,
+        links: Mapping[str, Path],
+        cwd: str = ".",
+    ) -> None:
+        self.path = path
+        self._objects = objects
+        self._tree = tree
+        self._inputs = links
+        self._cwd = cwd
+        self._top = os.path.abspath(path)
+        # Things are made here and renamed, so that a kill never leaves half of one in the view.
+        self._draft = f"{self._top}.draft"
+        self._stamps: dict[str, Stamp] = {}
+
+    def build(self) -> None:
+        layout = self._layout
+        self.remove()
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            for name in sorted(layout.folders):
+                os.mkdir(disk.join(self._draft, name))
+            for name in layout.files:
+                self._copy(name, f"{self._draft}/{name}")
+            for name, target in layout.links.items():
+                os.symlink(target, f"{self._draft}/{name}")
+            os.rename(self._draft, self._top)
+        finally:
+            disk.remove(self._draft)
+        self._remember()
+
+    def harvest(self, into: Path, restore: bool = True) -> dict[str, Json]:
+        """Move what was created or changed to `into`, and describe all that `into` then holds.
+
+        Any process may call this, again if it was interrupted, once the attempt has ended.
+        """
+        if self._untouched():
+            return _describe(into) if os.access(into, os.F_OK) else {}
+        intact, made, litter = self._inspect()
+        for name in made:
+            _move(f"{self._top}/{name}", into, name)
+        artifacts = _describe(into)
+        if restore:
+            self._restore(intact, litter)
+        return artifacts
+
+    def remove(self) -> None:
+        self._stamps = {}
+        disk.remove(self._draft)
+        disk.remove(self._top)
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        manifest: Json = {"files": {}, "links": {}}
+        if self._tree is not None:
+            manifest = read_manifest(self._objects, self._tree)
+        files, frozen_links = manifest["files"], manifest["links"]
+        cwd = _place(self._cwd, frozen_links)
+        if cwd is None or not files.keys().isdisjoint([cwd, *disk.parents(cwd)]):
+            raise VerificationFailed(f"The working folder {self._cwd!r} is not in the snapshot.")
+        holders = {name.rpartition("/")[0] for name in (*files, *frozen_links)} | {cwd}
+        folders = holders.union(*map(disk.parents, holders))
+        inputs: dict[str, str] = {}
+        for given, source in sorted(self._inputs.items()):
+            name = _place(given, frozen_links)
+            if name is None:  # it lives outside the project, so it has no usual place here
+                continue
+            above = list(disk.parents(name))
+            if outer := next((place for place in (name, *above) if place in inputs), None):
+                if disk.join(inputs[outer], disk.below(name, outer) or "") == str(source):
+                    continue
+                raise BadInput(f"The input at {given} lies in {outer}. Relocate the two together.")
+            if name in folders or not files.keys().isdisjoint([name, *above]):
+                raise BadInput(
+                    f"The input at {given} would hide frozen code. Give it a path of its own."
+                )
+            inputs[name] = str(source)
+            folders.update(above)
+        return _Layout(files, frozen_links | inputs, frozenset(folders))
+
+    def _copy(self, name: str, path: str) -> None:
+        sha, size, executable = self._layout.files[name]
+        mode = 0o777 if executable else 0o666
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.writelines(self._objects.read(sha))
+            if file.tell() != size:
+                raise VerificationFailed(f"The snapshot {self._tree} misstates {name!r}'s size.")
+        os.utime(path, (_date(sha), _date(sha)))
+
+    def _remember(self) -> None:
+        folders = [disk.join(self._top, name) for name in self._layout.folders]
+        for path in folders:
+            os.utime(path, (_LONG_AGO, _LONG_AGO))
+        paths = folders + [f"{self._top}/{name}" for name in self._layout.files]
+        self._stamps = {path: stamp(os.lstat(path)) for path in paths}
+
+    def _untouched(self) -> bool:
+        """Adding, removing or replacing an entry changes its folder's stamp, so none is listed."""
+        try:
+            for path, known in self._stamps.items():
+                if stamp(os.lstat(path)) != known:
+                    return False
+        except OSError:
+            return False
+        return bool(self._stamps)
+
+    def _inspect(self) -> tuple[set[str], list[str], list[str]]:
+        """Sort the view's entries: as built, made by the attempt, and neither."""
+        layout = self._layout
+        intact, made, litter = set(), [], []
+        for name, status in disk.walk(self._top, stop_at=_BYTECODE):
+            path = disk.join(self._top, name)
+            if stat.S_ISDIR(status.st_mode):
+                if name in layout.folders:
+                    intact.add(name)
+                elif os.path.basename(name) != _BYTECODE:
+                    litter.append(name)
+            elif name and stat.S_ISLNK(status.st_mode):
+                if os.readlink(path) == layout.links.get(name):
+                    intact.add(name)
+                else:
+                    made.append(name)
+            elif name and stat.S_ISREG(status.st_mode):
+                if name in layout.files and self._as_built(name, status):
+                    intact.add(name)
+                    continue
+                if not status.st_mode & stat.S_IRUSR:
+                    os.chmod(path, status.st_mode | stat.S_IRUSR)
+                sha, size, _ = layout.files.get(name, (None, None, None))
+                only_touched = status.st_size == size and hash_file(path) == sha
+                (litter if only_touched else made).append(name)
+            else:
+                litter.append(name)
+        return intact, made, litter
+
+    def _as_built(self, name: str, status: os.stat_result) -> bool:
+        if self._stamps:
+            return stamp(status) == self._stamps[f"{self._top}/{name}"]
+        sha, size, executable = self._layout.files[name]
+        owner = 0o700 if executable else 0o600
+        found = (status.st_size, status.st_mtime, status.st_mode & stat.S_IRWXU, status.st_nlink)
+        return found == (size, _date(sha), owner, 1)
+
+    def _restore(self, intact: set[str], litter: list[str]) -> None:
+        layout = self._layout
+        for name in litter:
+            disk.remove(disk.join(self._top, name))
+        if "" not in intact:
+            self.build()
+            return
+        for name in sorted(layout.folders - intact):
+            os.mkdir(f"{self._top}/{name}")
+        disk.remove(self._draft)
+        for name in layout.files.keys() - intact:
+            self._copy(name, self._draft)
+            os.rename(self._draft, f"{self._top}/{name}")
+        for name in layout.links.keys() - intact:
+            os.symlink(layout.links[name], f"{self._top}/{name}")
+        self._remember()
+
+
+def _date(sha: str) -> int:
+    """A date that follows the content, so that copying one file over another with it shows."""
+    return _LONG_AGO + 2 * int(sha[:6], 16)
+
+
+def _place(path: str, links: dict[str, str]) -> str | None:
+    """Where a path leads once the snapshot's links are followed. None if that is outside."""
+    for _ in range(len(links) + 1):
+        path = posixpath.normpath(path)
+        if path.partition("/")[0] in ("", ".."):
+            return None
+        link = next((name for name in (path, *disk.parents(path)) if name in links), None)
+        if link is None:
+            return "" if path == "." else path
+        path = posixpath.join(posixpath.dirname(link), links[link]) + path[len(link) :]
+    return None
+
+
+def _move(source: str, into: Path, name: str) -> None:
+    target = into / name
+    above = [folder for folder in disk.make_folders(target.parent) if folder in into.parents]
+    disk.sync(above)
+    try:
+        os.replace(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        draft = f"{into}.draft"
+        disk.remove(draft)
+        shutil.copy2(source, draft, follow_symlinks=False)
+        disk.sync([] if os.path.islink(draft) else [draft])
+        os.replace(draft, target)
+        disk.sync([target.parent])
+        os.unlink(source)
+
+
+def _describe(into: Path) -> dict[str, Json]:
+    """Hash and sync what a folder holds."""
+    top = str(into)
+    artifacts: dict[str, Json] = {}
+    written = []
+    for name, status in disk.walk(top):
+        path = disk.join(top, name)
+        if stat.S_ISLNK(status.st_mode):
+            artifacts[name] = {"link": os.readlink(path)}
+            continue
+        written.append(path)
+        if stat.S_ISREG(status.st_mode):
+            artifacts[name] = {"sha256": hash_file(path), "size": status.st_size}
+    disk.sync(written)
+    return dict(sorted(artifacts.items()))
