@@ -30,7 +30,7 @@ def count(stage: Stage) -> int:
 
 
 def expand(stage: Stage) -> Iterator[Json]:
-    """Each cell's parameters and seeds, with `{selected: ...}` left in place. Seeds vary fastest."""
+    """Each cell's parameters and seeds, `{selected: ...}` left in place. Seeds vary fastest."""
     for block in _blocks(stage):
         for values in itertools.product(*block.values()):
             yield stage.params | dict(zip(block, values, strict=True))
