@@ -15,8 +15,8 @@ _NAMES = re.compile(
       | [^/]+\.(?:key|p12|pfx|ppk|jks|keystore|keytab|kdbx|tfstate|tfvars|secret|token)
       | (?:\.ssh|\.aws|\.azure|\.gnupg|\.kube|\.?secrets|\.config/gcloud)/.* | \.docker/config\.json
       | \.?(?:secrets?|credentials?|api_?keys?)\.py
-      | (?:[^/]*[._-])?(?:secrets?|credentials?|passwords?|token|(?:api|access|wandb)[_-]?keys?)
-        (?:\.(?:json|ya?ml|toml|ini|cfg|conf|txt|sh))?
+      | (?:[^/]*[._-])?(?:secrets?|credentials?|passwords?|(?<!to_)token
+                        |(?:api|access|wandb)[_-]?keys?)(?:\.(?:json|ya?ml|toml|ini|cfg|conf|txt|sh))?
       | client_secret[^/]*\.json | [^/]*(?:accesskeys|credentials)\.csv
     )\Z""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,

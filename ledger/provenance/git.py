@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from dataclasses import dataclass, field
+from typing import Self
 
 from ledger.errors import BadInput
 from ledger.provenance import disk
@@ -84,32 +84,33 @@ def public_address(address: str) -> str | None:
     return short[1] if short else None
 
 
-@dataclass
 class Survey:
-    """Paths relative to the surveyed folder. A submodule or nested repository is one entry."""
+    """A folder of a work tree or, looking into submodules too, `only` some paths in it.
 
-    tracked: list[str]
-    changed: list[str] = field(default_factory=list)
-    untracked: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
+    Paths are relative to the folder, and a submodule or nested repository is one entry. `tracked`
+    is ready inside `with`, where git goes on looking meanwhile. The other lists are ready after.
+    """
 
+    def __init__(self, top: str, folder: str, only: list[str] | None = None) -> None:
+        self._top, self._folder = top, folder
+        paths = [f":(literal){path}" for path in only] if only else [] if folder == top else ["."]
+        self.tracked = _Call(folder, "ls-files", "-z", "--", *paths).entries()
+        self.changed: list[str] = []
+        self.untracked: list[str] = []
+        self.ignored: list[str] = []
+        self._status = _Call(
+            folder,
+            *("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"),
+            "--ignored=matching",  # names an ignored folder without looking inside
+            f"--ignore-submodules={'none' if only else 'dirty'}",
+            *("--", *paths),
+        )
 
-def survey(top: str, folder: str, only: list[str] | None = None) -> Survey:
-    """Survey a folder of a work tree or, looking into submodules too, `only` some paths in it."""
-    paths = [f":(literal){path}" for path in only] if only else [] if folder == top else ["."]
-    status = _Call(
-        folder,
-        *("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"),
-        "--ignored=matching",  # names an ignored folder without looking inside
-        f"--ignore-submodules={'none' if only else 'dirty'}",
-        *("--", *paths),
-    )
-    try:
-        found = Survey(_Call(folder, "ls-files", "-z", "--", *paths).entries())
-    finally:
-        entries = status.entries()
-    kinds = {"??": found.untracked, "!!": found.ignored}
-    for entry in entries:
-        if name := disk.below(os.path.join(top, entry[3:].rstrip("/")), folder):
-            kinds.get(entry[:2], found.changed).append(name)
-    return found
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        kinds = {"??": self.untracked, "!!": self.ignored}
+        for entry in self._status.entries():
+            if name := disk.below(os.path.join(self._top, entry[3:].rstrip("/")), self._folder):
+                kinds.get(entry[:2], self.changed).append(name)

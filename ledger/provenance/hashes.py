@@ -38,7 +38,7 @@ class HashCache:
     def __init__(self, file: Path) -> None:
         self.file = file
         self._folders: dict[str, _Known] | None = None
-        self._changed = False
+        self._changed: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -64,17 +64,20 @@ class HashCache:
                     learned = True
             hashes.append(entry[1])
         if learned:
-            self._changed = True
+            self._changed.add(folder)
             for name in known.keys() - files.keys():
                 if not os.path.exists(os.path.join(folder, name)):
                     del known[name]
         return hashes
 
     def save(self) -> None:
-        if not self._changed:
+        if not self._changed or self._folders is None:
             return
-        self._changed = False
-        body = marshal.dumps(self._folders)  # loads several times as fast as JSON
+        # Others may have saved since we loaded.
+        folders = {folder: known for folder, known in self._load().items() if os.path.isdir(folder)}
+        folders |= {folder: self._folders[folder] for folder in self._changed}
+        self._changed = set()
+        body = marshal.dumps(folders)  # loads several times as fast as JSON
         draft = self.file.with_name(f"{self.file.name}.{os.urandom(8).hex()}")
         try:
             draft.write_bytes(_checksum(body) + body)

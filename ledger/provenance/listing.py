@@ -36,6 +36,7 @@ class Listing:
         self.withheld: list[str] = []
         self.ignored_folders: list[str] = []
         self.dirty = False
+        self._prefix = root.rstrip("/") + "/"
         self._work_tree = work_tree
         self._left_out: set[str] = set()
         self._outsiders: dict[str, str] = {}  # what is left out: path as given -> real path
@@ -93,7 +94,7 @@ class Listing:
         )
 
     def _path(self, name: str) -> str:
-        return os.path.join(self.root, name) if name else self.root
+        return self._prefix + name if name else self.root
 
     def _leave_out_below(self, name: str, real: str) -> None:
         for given, target in self._outsiders.items():
@@ -132,15 +133,17 @@ class Listing:
         if top is None:
             self._walk(name)
             return
-        survey = git.survey(top, real)
-        tracked, changed, untracked, ignored = (
-            [f"{name}/{inner}" for inner in names] if name else names
-            for names in (survey.tracked, survey.changed, survey.untracked, survey.ignored)
-        )
-        self._changed.update(changed)
-        self._ignored += ignored
+
+        def from_root(names: list[str]) -> list[str]:
+            return [f"{name}/{inner}" for inner in names] if name else names
+
+        with git.Survey(top, real) as survey:
+            submodules = self._add(from_root(survey.tracked))
+        untracked = from_root(survey.untracked)
         self._untracked.update(untracked)
-        for folder in self._add(tracked) + self._add(untracked):
+        self._changed.update(from_root(survey.changed))
+        self._ignored += from_root(survey.ignored)
+        for folder in submodules + self._add(untracked):
             if git.is_work_tree(self._path(folder)):
                 self._take_folder(folder, os.path.realpath(self._path(folder)))
                 self.dirty |= folder in self._untracked
@@ -160,7 +163,7 @@ class Listing:
     def _add(self, names: list[str]) -> list[str]:
         """Add the wanted files and links among these. Returns the wanted folders."""
         folders = []
-        files, prefix = self.files, self.root.rstrip("/") + "/"
+        files, prefix = self.files, self._prefix
         for name in filter(self._is_wanted, names):
             try:
                 status = os.lstat(prefix + name)
@@ -197,8 +200,9 @@ class Listing:
                 check.add(nested[-1] if nested else inner)
         if not check:
             return True
-        survey = git.survey(self._work_tree, self._work_tree, sorted(check))
-        return not survey.changed and check.issubset(survey.tracked)
+        with git.Survey(self._work_tree, self._work_tree, sorted(check)) as survey:
+            tracked = check.issubset(survey.tracked)
+        return tracked and not survey.changed
 
     def _settle_links(self, above_inputs: set[str]) -> None:
         holders = {name.rpartition("/")[0] for name in self.files}

@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from ledger.errors import VerificationFailed
 from ledger.provenance import disk
 
 is_sha256 = re.compile(r"[0-9a-f]{64}").fullmatch
+
+_DRAFT = "incoming-"
+_ABANDONED_SECONDS = 24 * 3600
 
 
 def hash_file(path: disk.AnyPath) -> str:
@@ -66,7 +70,8 @@ class Objects:
     def put_many(self, sources: Iterable[Iterable[bytes]]) -> list[tuple[str, int]]:
         """Store each stream of chunks, sharing the syncs. Returns their hashes and sizes."""
         changed = set(disk.make_folders(self.folder))
-        prefix = f"{self.folder}/incoming-{os.urandom(8).hex()}-"
+        self._sweep()
+        prefix = f"{self.folder}/{_DRAFT}{os.urandom(8).hex()}-"
         drafts: list[str] = []
         stored: list[tuple[str, int]] = []
         try:
@@ -86,6 +91,13 @@ class Objects:
             raise
         disk.sync(changed)
         return stored
+
+    def _sweep(self) -> None:
+        """Remove the drafts that killed writers left long ago."""
+        for draft in self.folder.glob(f"{_DRAFT}*"):
+            with contextlib.suppress(OSError):
+                if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+                    draft.unlink()
 
     def _location(self, sha: str) -> str:
         if not is_sha256(sha):
