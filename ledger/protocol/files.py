@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from ledger import limits
@@ -61,18 +62,44 @@ def check_paths(protocol: Protocol, folder: Path, report: Report) -> None:
 
 def _check_seals(protocol: Protocol, folder: Path, report: Report) -> None:
     """No part of a sealed input may be readable through one that is not sealed."""
-    real = {name: Path(os.path.realpath(folder / e.path)) for name, e in protocol.inputs.items()}
-    by_place = {(real[name], entry.sealed): name for name, entry in protocol.inputs.items()}
-    for name, entry in protocol.inputs.items():
-        for place in (real[name], *real[name].parents):
-            if (holder := by_place.get((place, not entry.sealed))) is not None:
-                sealed, unsealed = (name, holder) if entry.sealed else (holder, name)
-                report.add(
-                    ("inputs", sealed),
-                    f"the sealed input {quote(sealed)} overlaps the input {quote(unsealed)}, "
-                    "which every stage can read",
-                    "Move them apart, or declare the folder's files one by one.",
-                )
+    inputs = protocol.inputs
+    if len({entry.sealed for entry in inputs.values()}) < 2:
+        return
+    owners = {
+        (place, entry.sealed): name
+        for name, entry in inputs.items()
+        for place in _reach(folder / entry.path)
+    }
+    overlaps: dict[tuple[str, str], Path] = {}
+    for (place, sealed), name in owners.items():
+        for outer in (place, *place.parents):
+            if (other := owners.get((outer, not sealed))) is not None:
+                overlaps.setdefault((name, other) if sealed else (other, name), place)
+    for (name, other), place in overlaps.items():
+        report.add(
+            ("inputs", name),
+            f"the sealed input {quote(name)} overlaps the input {quote(other)}, which every stage "
+            f"can read: both reach {place}",
+            "Move them apart, or declare the folder's files one by one.",
+        )
+
+
+def _reach(path: Path) -> set[Path]:
+    """Where an input really is, and where the symbolic links within it lead."""
+    pending = [os.path.realpath(path)]
+    places, seen = set(pending), set()
+    while pending:
+        if (folder := pending.pop()) in seen:
+            continue
+        seen.add(folder)
+        with suppress(OSError), os.scandir(folder) as entries:  # a file has nothing within it
+            for entry in entries:
+                if entry.is_symlink():
+                    pending.append(os.path.realpath(entry))
+                    places.add(pending[-1])
+                elif entry.is_dir():
+                    pending.append(entry.path)
+    return set(map(Path, places))
 
 
 def _nearby(path: Path) -> str:

@@ -58,10 +58,9 @@ def check_size(stage: Stage, room: int, report: Report) -> bool:
     return False
 
 
-def check_repeats(stage: Stage, report: Report) -> bool:
-    """Whether all cells differ. Seeds multiply every block alike, so they are never expanded."""
+def check_repeats(stage: Stage, report: Report) -> None:
+    """All cells must differ. Seeds multiply every block alike, so they are never expanded."""
     where: Where = ("stages", stage.name)
-    before = len(report.faults)
     seed_keys = dict(stage.seeds)
     _check_levels(stage.seeds, (*where, "seeds"), report)
     for index, block in enumerate(stage.grid):
@@ -71,7 +70,6 @@ def check_repeats(stage: Stage, report: Report) -> bool:
         report.add((*where, "seeds", key), message, "Keep it in one of them.")
     if len(stage.grid) > 1:
         _check_blocks(stage, report)
-    return len(report.faults) == before
 
 
 def _combinations(pairs: list[list[Any]]) -> int:
@@ -102,12 +100,13 @@ def _check_blocks(stage: Stage, report: Report) -> None:
     # A cell is the numbers of its (key, level) pairs, less the zeros: what `params` already says.
     numbers = {(key, level_key(value)): 0 for key, value in stage.params.items()}
     seen: dict[tuple[int, ...], int] = {}
+
+    def number(key: str, level: Any) -> int:
+        return numbers.setdefault((key, level_key(level)), len(numbers) + 1)
+
     for index, block in enumerate(stage.grid):
         axes = [
-            [
-                numbers.setdefault((key, level_key(v)), len(numbers) + 1)
-                for v in cells.levels(setting)
-            ]
+            [number(key, level) for level in cells.levels(setting)]
             for key, setting in sorted(block, key=lambda pair: pair[0])
         ]
         for cell in itertools.product(*axes):

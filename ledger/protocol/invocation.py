@@ -13,6 +13,8 @@ from ledger.protocol.command import placeholders
 from ledger.protocol.faults import Mistake, Report, Where, offer, quote
 from ledger.protocol.model import Stage
 
+LONGEST_COMMAND = 2**16
+
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\."""
 # YAML folds a line break to a space, which leaves a continuation's backslash between two spaces.
 _CONTINUATION = re.compile(rf"(\\\n|(?<=\s)\\ )|{_QUOTED}", re.DOTALL)
@@ -36,6 +38,9 @@ def read_run(text: str) -> str:
 
 def read_command(raw: Any) -> list[str]:
     """A command's words. What only a shell could do is a mistake, as none is involved."""
+    if len(str(raw)) > LONGEST_COMMAND:
+        message = f"the command is longer than {LONGEST_COMMAND:,} characters"
+        raise Mistake(message, "Move it to a script.")
     if isinstance(raw, str):
         words = _split(raw)
     elif isinstance(raw, list):

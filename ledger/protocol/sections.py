@@ -110,7 +110,7 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
         roles = ["mechanics", "development", "confirmation"]
         return f"{quote(found)} is not a role", offer(str(found), roles)
     expected, suggestion = _EXPECTED.get(error["type"], ("something else", error["msg"]))
-    kinds = {dict: "a mapping", list: "a list"}
+    kinds: dict[type, str] = {dict: "a mapping", list: "a list"}
     shown = kinds.get(type(found)) or (quote(found) if found not in ("", None) else "nothing")
     return f"{name} takes {expected}, but has {shown}", suggestion
 

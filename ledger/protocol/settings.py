@@ -109,7 +109,8 @@ def _axis(key: str, setting: Any, is_seed: bool) -> Any:
         if is_seed and isinstance(level, dict):
             raise Mistake(f"the seed {quote(key)} cannot be a mapping", _AXIS_FORMS)
         if is_seed and key == "seed" and type(level) is not int:
-            raise Mistake(f"`seed` takes whole numbers, but has {quote(level)}", _AXIS_FORMS)
+            kind = "the text " if isinstance(level, str) else ""
+            raise Mistake(f"`seed` takes whole numbers, but has {kind}{quote(level)}", _AXIS_FORMS)
     return setting
 
 

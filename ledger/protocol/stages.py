@@ -19,7 +19,7 @@ BUILT_IN_NAMES = ("state", "revision", "environment", "device", "wall_seconds", 
 LONGEST_NAME = 100
 
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
-_STRING_OR_GAP = re.compile(rf"({_STRING})|(?:\s|\\\n|#[^\n]*)+")
+_STRING_OR_GAP = re.compile(rf"({_STRING}|\\\S)|(?:\s|\\\n|#[^\n]*)+")
 _NO_REASON = {"true", "false", "yes", "no", "on", "off", "ok", "reason", "todo", "tbd", "none"}
 
 T = TypeVar("T")
@@ -187,6 +187,9 @@ def _check_conclusions(stage: Stage, section: StageSection, report: Report) -> N
 def _check_parameter_names(stage: Stage, report: Report) -> None:
     where = ("stages", stage.name)
     parameters = dict.fromkeys([*stage.axes, *stage.params])
+    if isinstance(stage.params.get("seed"), list):
+        message = "`params` are never expanded, so each cell would get the whole list of seeds"
+        report.add((*where, "params", "seed"), message, "Move `seed` under `seeds`.")
     for index, key in enumerate(stage.together):
         if key not in parameters:
             message = f"`together` names {quote(key)}, which is not a parameter or seed"

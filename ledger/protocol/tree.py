@@ -84,6 +84,12 @@ def _report_syntax(error: MarkedYAMLError, text: str, report: Report) -> None:
     message, suggestion = f"this is not valid YAML: {error.problem}", _QUOTE_IT
     if "\t" in lines[number - 1]:
         message, suggestion = "YAML does not allow a tab here", "Use spaces."
+    elif lines[number - 1].startswith("```"):
+        message, suggestion = "this is a Markdown fence, not YAML", "Remove the ``` lines."
+    elif odd := [n for n in (number - 1, number) if n and set(lines[n - 1]) & set(_INVISIBLE)]:
+        number = odd[0]
+        message = "this line holds a no-break space or another invisible character"
+        suggestion = "Retype it with ordinary spaces."
     elif "escape" in str(error.problem):
         suggestion = "Put text that holds a backslash in single quotes."
     elif start < number and re.search("flow [ms]|quoted|simple key", str(error.context)):
