@@ -87,6 +87,11 @@ def other_processes(gpu: Gpu) -> list[int]:
             running = nvml.nvmlDeviceGetComputeRunningProcesses(handle)
         except (nvml.NVMLError_NotSupported, nvml.NVMLError_NoPermission):
             return []
+        except nvml.NVMLLibraryMismatchError:  # not an NVMLError
+            raise BadInput(
+                f"NVIDIA driver {gpu.driver} is too old to tell who else uses GPU {gpu.index}. "
+                "Update it, or pass --share."
+            ) from None
         return sorted({process.pid for process in running} - {os.getpid()})
 
 

@@ -138,6 +138,12 @@ def test_usage_and_other_processes(machine):
     assert gpu.usage("GPU-elsewhere") is None
 
 
+def test_a_driver_too_old_to_list_processes(machine):
+    machine(THREE, old_driver=True)
+    with pytest.raises(BadInput, match=r"too old.*--share"):
+        gpu.other_processes(gpu.visible()[0])
+
+
 def test_one_worker_a_card(machine, tmp_path, monkeypatch):
     machine(THREE)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

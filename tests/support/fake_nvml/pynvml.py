@@ -6,6 +6,7 @@ the file atomically). Without FAKE_NVML there is no driver. Only "gpus" and "uui
     {
       "driver": "550.54.15",
       "init_error": "DriverNotLoaded",      nvmlInit raises NVMLError_<this>
+      "old_driver": true,                   it lacks the call that lists processes
       "gpus": [                             in nvidia-smi's order
         {
           "uuid": "GPU-aaaa", "name": "NVIDIA H100",
@@ -34,6 +35,10 @@ _sessions = 0
 class NVMLError(Exception):
     def __str__(self):
         return type(self).__name__.removeprefix("NVMLError_")
+
+
+class NVMLLibraryMismatchError(Exception):
+    pass
 
 
 _ERRORS = {
@@ -143,6 +148,8 @@ def nvmlDeviceGetComputeInstanceId(handle):
 
 
 def nvmlDeviceGetComputeRunningProcesses(handle):
+    if _machine().get("old_driver"):
+        raise NVMLLibraryMismatchError
     return [SimpleNamespace(pid=pid) for pid in _device(handle).get("processes", [])]
 
 
