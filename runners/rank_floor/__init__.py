@@ -15,7 +15,7 @@ from ledger.runners.rank_floor.selection import cross_validate
 
 
 def main(cell: Cell) -> dict[str, Any]:
-    unit = Unit.from_params(cell.params)
+    unit = Unit.parse(cell.params)
     has_reference = "reference" in cell.inputs
     source = (
         population.from_reference(cell.input("reference"))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +14,5 @@ class Shared:
     """Base of the dataclasses cached for a whole process: no cell can write to their arrays."""
 
     def __post_init__(self) -> None:
-        value: Any
         for value in vars(self).values():
             value.setflags(write=False)

@@ -43,7 +43,7 @@ def shifted_sites(
 ) -> tuple[Flags, Flags]:
     """For groups A and B, which sites (rows) are shifted at which stages (columns)."""
     baseline = rng.random((SITES, STAGES)) < _SHIFTED_SHARE
-    active = baseline.any(axis=1)
+    active = np.asarray(baseline.any(axis=1))
     altered = baseline.copy()
 
     def pick(pool: Flags, count: int) -> Indices:
@@ -59,7 +59,7 @@ def shifted_sites(
         altered[pick(untouched, round(unit.effect * _SHIFTED_SHARE * SITES))] = True
     elif unit.mode in ("orientation", "shape"):
         stages = slice(None) if unit.mode == "orientation" else slice(1, 2)
-        movable = baseline[:, stages].any(axis=1)
+        movable = active if unit.mode == "orientation" else baseline[:, 1]
         count = round(unit.effect * np.count_nonzero(movable))
         sources, targets = pick(movable, count), pick(~active, count)
         altered[targets, stages] = baseline[sources, stages]

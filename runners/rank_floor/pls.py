@@ -64,7 +64,9 @@ def fit(data: Floats, targets: Targets, rank: int) -> Fits:
 
     def kernel_times(vectors: Floats) -> Floats:
         np.matmul(vectors, data, out=features)
-        return np.multiply(features, precision, out=features) @ transposed
+        np.multiply(features, precision, out=features)
+        product: Floats = features @ transposed
+        return product
 
     response = targets.response.copy()
     kernel_response = np.stack([kernel_times(response[:, axis]) for axis in range(2)], axis=1)
