@@ -34,3 +34,6 @@ class Table:
     """The declared metrics, dotted for nested ones."""
     rows: Sequence[Row]
     """In grid order."""
+    selected: Sequence[str] = ()
+    """The axes that a `{selected: ...}` fills in some cell. Whether such a key varies is unknown
+    at the freeze, so it is a value's axis only where the others do not tell its cells apart."""
