@@ -8,20 +8,12 @@ from typing import Any
 
 from ledger import limits
 from ledger.canonical import dumps
+from ledger.gates.levels import key_of
 from ledger.protocol import cells
 from ledger.protocol.faults import Report, Where, quote
 from ledger.protocol.model import Stage
 
 MOST_SETTINGS = 50 * limits.CELLS  # cells times the keys of each, in one stage
-
-
-def level_key(level: Any) -> Hashable:
-    """Equal for levels that gates cannot tell apart: 1 and 1.0, but not 1 and true."""
-    if isinstance(level, dict):
-        return frozenset((key, level_key(item)) for key, item in level.items())
-    if isinstance(level, list):
-        return ("list", *map(level_key, level))
-    return ("bool", level) if isinstance(level, bool) else level
 
 
 def check_size(stage: Stage, room: int, report: Report) -> bool:
@@ -88,7 +80,7 @@ def _check_levels(pairs: list[list[Any]], where: Where, report: Report) -> None:
     for key, setting in pairs:
         first: dict[Hashable, int] = {}
         for index, level in enumerate(setting if isinstance(setting, list) else ()):
-            if first.setdefault(level_key(level), index) != index:
+            if first.setdefault(key_of(level), index) != index:
                 report.add(
                     (*where, key, index),
                     f"{quote(key)} has the level {quote(level)} twice, which makes duplicate cells",
@@ -98,11 +90,11 @@ def _check_levels(pairs: list[list[Any]], where: Where, report: Report) -> None:
 
 def _check_blocks(stage: Stage, report: Report) -> None:
     # A cell is the numbers of its (key, level) pairs, less the zeros: what `params` already says.
-    numbers = {(key, level_key(value)): 0 for key, value in stage.params.items()}
+    numbers = {(key, key_of(value)): 0 for key, value in stage.params.items()}
     seen: dict[tuple[int, ...], int] = {}
 
     def number(key: str, level: Any) -> int:
-        return numbers.setdefault((key, level_key(level)), len(numbers) + 1)
+        return numbers.setdefault((key, key_of(level)), len(numbers) + 1)
 
     for index, block in enumerate(stage.grid):
         axes = [

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from ledger.gates.levels import ABSENT, key_of, spelled_levels
 from ledger.protocol import cells
 from ledger.protocol.faults import Report, Where, offer, quote
-from ledger.protocol.grids import level_key
 from ledger.protocol.model import Protocol, Stage, selection_named
 from ledger.protocol.settings import places
 
@@ -80,12 +80,14 @@ def _check_lookup(
     if not per:
         return
     offered = [group for source in sources for group in _groups(source, per)]
-    known = {_group_key(group) for group in offered}
+    known = {key_of(group) for group in offered}
     open_ended = any(selection_named(level) is not None for group in offered for level in group)
     subject = f"{quote(reference)} is selected per {', '.join(map(quote, per))}"
     for group in _groups(stage, per, using=reference):
+        if key_of(group) in known:
+            continue
         for axis, level in zip(per, group, strict=True):
-            if level is _ABSENT:
+            if level is ABSENT:
                 message = f"{subject}, but cells here have no {quote(axis)} to look it up by"
                 report.add(where, message, f"Add {quote(axis)} to `grid` or `params`.")
                 return
@@ -93,14 +95,11 @@ def _check_lookup(
                 message = f"{subject}, but {quote(axis)} is itself selected here"
                 report.add(where, message, f"Give {quote(axis)} levels of its own.")
                 return
-        if known and not open_ended and _group_key(group) not in known:
-            shown = quote(", ".join(f"{a}={level}" for a, level in zip(per, group, strict=True)))
+        if not open_ended:
+            shown = quote(spelled_levels(dict(zip(per, group, strict=True))))
             message = f"{subject}, but stage {quote(sources[0].name)} has no cell with {shown}"
             report.add(where, message, "Use the same levels in both stages.")
             return
-
-
-_ABSENT = object()
 
 
 def _groups(stage: Stage, per: list[str], using: str | None = None) -> Iterator[tuple[Any, ...]]:
@@ -110,11 +109,7 @@ def _groups(stage: Stage, per: list[str], using: str | None = None) -> Iterator[
             key: cells.levels(setting) for key, setting in [*block, *stage.seeds]
         }
         if using is None or {"selected": using} in (found for _, found in places(settings, ())):
-            yield from itertools.product(*(settings.get(axis, [_ABSENT]) for axis in per))
-
-
-def _group_key(group: tuple[Any, ...]) -> Hashable:
-    return tuple(map(level_key, group))
+            yield from itertools.product(*(settings.get(axis, [ABSENT]) for axis in per))
 
 
 def _check_opens(stage: Stage, protocol: Protocol, report: Report) -> None:

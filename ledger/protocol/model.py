@@ -73,7 +73,7 @@ class Stage:
     @property
     def needed_selections(self) -> list[str]:
         """Each `stage.selection` that stands in for a setting."""
-        return list(dict.fromkeys(_references([self.params, self.grid, self.seeds])))
+        return list(dict.fromkeys(references([self.params, self.grid, self.seeds])))
 
 
 @dataclass(frozen=True)
@@ -111,10 +111,10 @@ def selection_named(setting: Any) -> str | None:
     return None
 
 
-def _references(setting: Any) -> Iterator[str]:
+def references(setting: Any) -> Iterator[str]:
     if (reference := selection_named(setting)) is not None:
         yield reference
     elif isinstance(setting, (dict, list)):
         for item in setting.values() if isinstance(setting, dict) else setting:
             if isinstance(item, (dict, list)):
-                yield from _references(item)
+                yield from references(item)

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ledger.canonical import Json
+from ledger.gates.reading import FACTS
 from ledger.protocol import invocation
 from ledger.protocol.faults import Mistake, Report, Where, offer, quote
 from ledger.protocol.model import Stage
 from ledger.protocol.schema import SelectSection, StageSection
 from ledger.protocol.settings import places, read_axes, read_params, read_value
 
-BUILT_IN_NAMES = ("state", "revision", "environment", "device", "wall_seconds", "attempts")
 LONGEST_NAME = 100
 
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
@@ -156,7 +156,7 @@ def _check_metrics(stage: Stage, report: Report) -> None:
             report.add(where, f"{quote(metric)} is read as one metric", "Write a list: [a, b].")
         elif "" in metric.split("."):
             report.add(where, f"the metric {quote(metric)} has a stray dot", "Remove it.")
-        elif metric.split(".")[0] in BUILT_IN_NAMES or metric in parameters:
+        elif metric in FACTS or metric in parameters:
             kind = "a parameter" if metric in parameters else "a value that the ledger records"
             report.add(
                 where,

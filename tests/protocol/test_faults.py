@@ -35,7 +35,7 @@ EDITS = [
     ("        value: tried.rate\n", "", 21, "lacks `value`"),
     ("-tried.accuracy", "-tried.acuracy", 24, "accuracy"),
     ("otherwise: 0.1", "otherwise: {selected: screen.rate}", 25, "another selection"),
-    ("otherwise: 0.1", "per: rate", 29, "itself selected"),
+    ("otherwise: 0.1", "per: rat", 25, "rate"),
     ("  confirm:", "  con.firm:", 26, "Try `con-firm`"),
     ("[screen]", "[scren]", 27, "`screen`?"),
     ("screen.rate}", "screen.rat}", 29, "`screen.rate`?"),
@@ -178,7 +178,8 @@ def test_no_fault_hides_another(study):
     ("grid", "words"),
     [
         ("{arm: [a, b]}", None),
-        ("{arm: [a, c]}", "no cell with `arm=c`"),
+        ("{arm: [a, c]}", 'no cell with `arm="c"`'),
+        ("{arm: {selected: main.rate}}", "itself selected"),
         ("{other: [a, b]}", "no `arm`"),
     ],
 )

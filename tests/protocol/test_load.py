@@ -140,10 +140,18 @@ def test_the_optional_keys_of_a_command_stage(study):
 
 def test_expressions_keep_their_strings_and_name_the_stages_they_read(study):
     gate = 'acc[clean]: mean( cells(stage="screen").loss )  >  0 or "a  #" == "b"'
-    text = study.example.replace("gates:\n", f"gates:\n      {gate}\n")
+    text = study.example.replace(
+        "gates:\n", f"gates:\n      {gate}\n".replace("]: ", "]: >\n        ")
+    )
     stage = study.load(text).protocol.stages["confirm"]
     assert stage.reads == ["screen"]
     assert stage.gates[0][1] == 'mean(cells(stage="screen").loss) > 0 or "a  #" == "b"'
+
+
+def test_a_table_names_the_axes_that_a_selection_fills(study):
+    ragged = "grid: [{arm: plain, rate: 0}, {arm: dropout}]"
+    text = study.example.replace("grid: {arm: [plain, dropout]}", ragged)
+    assert planned_table(study.load(text).protocol.stages["confirm"]).selected == ["rate"]
 
 
 def test_levels_that_differ_in_kind_are_not_duplicates(study):
@@ -174,6 +182,11 @@ def test_protocols_are_told_from_other_yaml(study):
         (study.folder / name).write_text(text)
     paths = [study.folder / name for name in [*ours, *others, "gone.yaml"]]
     assert protocol_files(paths) == {study.folder / name for name in [*ours, "dropout-check.md"]}
+
+
+def test_the_example_in_the_reference_loads(study):
+    text = REFERENCE.read_text().split("```")[1].removeprefix("yaml")
+    assert study.load(text).protocol.stages["confirm"].needed_selections == ["screen.rate"]
 
 
 def test_every_key_is_described_for_editors_and_in_the_reference():
