@@ -1,0 +1,6 @@
+"""The plain-CNN crossover study: nine learning rules on three CIFAR-10 networks."""
+
+from ledger.runners.crossover.mechanics import check
+from ledger.runners.crossover.training import train
+
+__all__ = ["check", "train"]
