@@ -13,7 +13,7 @@ from ledger.gates.rules import Fault, Problem, Rules, clipped, each
 from ledger.gates.selection import Selector
 from ledger.gates.syntax import WORDS
 from ledger.gates.table import Table
-from ledger.gates.values import DEFECTS, Dropped, Unknown, Value
+from ledger.gates.values import DEFECTS, Dropped, Value
 
 
 def check(rules: Rules, tables: Mapping[str, Table]) -> list[Problem]:
@@ -63,13 +63,11 @@ def _check_gate(interpreter: Interpreter, name: str) -> None:
 
 def _check_selection(interpreter: Interpreter, name: str) -> None:
     selector = Selector(interpreter, name)
-    value = selector.parts[0]
+    selects_something = any(setting is not ABSENT for setting in selector.settings)
 
     def inspect(number: int) -> None:
         try:
-            if number or (
-                Unknown not in value.types and set(map(id, selector.settings)) == {id(ABSENT)}
-            ):
+            if number > 0 or not selects_something:  # a list can be selected, though not read
                 _require_computable(selector.parts[number])
         except Fault as fault:
             raise fault.at(selector.paths[number]) from None

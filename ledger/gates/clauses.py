@@ -92,7 +92,7 @@ class Clause:
 
     def _sides(self) -> Iterator[Clause]:
         conditions = spread(self.test.operands[0].items, self.test.links[0])
-        sides = [None if type(item) is not bool else item for item in conditions]
+        sides = [item if type(item) is bool else None for item in conditions]
         for operand, link, side in zip(
             self.test.operands, self.test.links, (None, True, False), strict=True
         ):
@@ -189,9 +189,32 @@ class Clause:
         missed = self.operator == "==" and value != threshold
         return float(-abs(value - threshold)) if missed else None
 
-    def why(self, position: int) -> str:
+    def culprits(self) -> tuple[Value, dict[int, Any]]:
+        """The elements to blame, each with the arguments of `why`."""
+        subject, _ = self._subject(self.deciding)
+        floor = subject.op == "min" and self.operator in (">", ">=")
+        ceiling = subject.op == "max" and self.operator in ("<", "<=")
+        if (
+            not (floor or ceiling)
+            or subject.groups is None
+            or subject.frame.size < self.test.frame.size
+        ):
+            return self.test, {at: (self, at) for at in self.witnesses}
+        # Every value past the threshold breaks `min(x) >= t`, not only the lowest.
+        operand, holds = subject.operands[0], COMPARISONS[self.operator or ""]
+        form = common_form([operand, self.test.operands[1 - self._measured]])
+        items, culprits = form(operand), {}
+        for position in self.witnesses:
+            side, at = self._side(1 - self._measured, position)
+            threshold = form(side)[at]
+            for member in subject.groups[self._subject(position)[1]]:
+                if items[member] is not DROPPED and not holds(items[member], threshold):
+                    culprits[member] = self, position, (operand, member)
+        return operand, culprits
+
+    def why(self, position: int, member: tuple[Value, int] | None = None) -> str:
         """Why an element that could be computed fails."""
-        subject, at = self._subject(position)
+        subject, at = member or self._subject(position)
         if subject is self.test:
             return f"{self.test.text} is {'true' if self.negated else 'false'}"
         item = subject.items[at]

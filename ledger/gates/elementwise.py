@@ -30,7 +30,12 @@ from ledger.gates.values import (
 )
 
 Function = Callable[..., Any]
+Form = Callable[[Value], list[Any]]
 
+_items: Form = operator.attrgetter("items")
+_decimals: Form = operator.attrgetter("decimals")
+_settled: Form = operator.attrgetter("settled")
+_DIVISIONS = ("/", "//", "%")
 _ARITHMETIC: dict[str, Function] = {
     "+": operator.add,
     "-": operator.sub,
@@ -53,10 +58,17 @@ COMPARISONS: dict[str, Function] = {
 def failure(error: ArithmeticError, text: str) -> Missing:
     if isinstance(error, (OverflowError, decimal.Overflow)):
         return Missing(f"{text} overflows")
-    return Missing(f"{text} {'divides by zero' if type(error) in _BY_ZERO else 'is undefined'}")
+    by_zero = isinstance(error, ZeroDivisionError)
+    return Missing(f"{text} {'divides by zero' if by_zero else 'is undefined'}")
 
 
-_BY_ZERO = (ZeroDivisionError, decimal.DivisionByZero)
+def bounded(items: list[Any], text: str) -> list[Any]:
+    """`items`, with a gap for each number that no float could hold."""
+    decimals = [item for item in items if type(item) is decimal.Decimal]
+    if not decimals or max(max(decimals), -min(decimals)) <= numbers.LARGEST:
+        return items
+    gap = failure(OverflowError(), text)
+    return [x if type(x) in GAPS or abs(x) <= numbers.LARGEST else gap for x in items]
 
 
 def _mapped(
@@ -65,7 +77,7 @@ def _mapped(
     kind: Kind,
     function: Function,
     operands: Sequence[Value],
-    form: Callable[[Value], list[Any]] = lambda value: value.items,
+    form: Form = _items,
 ) -> Value:
     frame, links = aligned(operands)
     types = frozenset[type]().union(*(operand.types for operand in operands))
@@ -92,27 +104,26 @@ def _mapped(
     return result
 
 
-def _decimals(value: Value) -> list[Any]:
-    return value.decimals
-
-
 def arithmetic(op: str, left: Value, right: Value, text: str) -> Value:
     operands = left, right = each(as_numbers, [left, right])
     if right.frame.size == 1 and not right.types & GAPS and not right.from_cells:
-        if op in ("/", "//", "%") and not right.items[0]:
+        if op in _DIVISIONS and not right.items[0]:
             raise Fault(f"`{text}` divides by zero.")
         if op == "**" and abs(right.items[0]) > limits.EXPONENT:
             raise Fault(f"The exponent in `{text}` is past the limit of {limits.EXPONENT:,}.")
     function = exact = _ARITHMETIC[op]
     rounded = left.rounded or right.rounded
-    if op not in ("/", "**") and left.whole and right.whole and not rounded:
-        return _mapped(op, text, "number", function, operands)
+    whole = op not in ("/", "**") and left.whole and right.whole and not rounded
     if op in ("+", "-") and rounded:
         function = lambda a, b: numbers.cancelled(exact(a, b), a)  # noqa: E731
     elif op in ("//", "%") and rounded:
         function = lambda a, b: exact(numbers.settled(a), numbers.settled(b))  # noqa: E731
-    result = _mapped(op, text, "number", function, operands, _decimals)
+    result = _mapped(op, text, "number", function, operands, _items if whole else _decimals)
     result.rounded |= op in ("/", "**")
+    result.items = bounded(result.items, text)
+    if op in _DIVISIONS and Unknown in left.types and 0 in right.items:
+        gap, divisors = failure(ZeroDivisionError(), text), spread(right.items, result.links[1])
+        result.items = [gap if b == 0 else x for x, b in zip(result.items, divisors, strict=True)]
     return result
 
 
@@ -127,13 +138,11 @@ def sqrt(operand: Value, text: str) -> Value:
     return result
 
 
-def common_form(operands: Sequence[Value]) -> Callable[[Value], list[Any]]:
+def common_form(operands: Sequence[Value]) -> Form:
     """The form in which these values' items compare rightly with each other."""
     if any(operand.rounded for operand in operands):
-        return lambda value: value.settled
-    if all(operand.native for operand in operands):
-        return lambda value: value.items
-    return _decimals
+        return _settled
+    return _items if all(operand.native for operand in operands) else _decimals
 
 
 def _equality(left: Value, right: Value, text: str) -> Function:

@@ -153,7 +153,7 @@ class _Walk:
                 case _:
                     raise Fault(
                         f"`{self.text(base)}` indexes with something other than a quoted name.",
-                        "Filter with cells(...). Gates read no lists: declare the item as a metric.",
+                        "Filter with cells(...). Gates read no lists: make the item a metric.",
                     )
             base = base.value
         cells = self.anything(base)
@@ -198,7 +198,8 @@ class _Walk:
         def argument(key: str) -> Any:
             if key == "by":
                 return self._axes(given[key])
-            if name == "count" and isinstance(found := self.anything(given[key]), (Cells, Value)):
+            if name == "count" and key == "x":
+                found = self.anything(given[key])
                 return found.marks(self.text(given[key])) if isinstance(found, Cells) else found
             return self.value(given[key])
 

@@ -80,7 +80,7 @@ def _breaking(gate: Value, clauses: Sequence[Clause]) -> tuple[list[Json], int]:
         trace(gate, {0: gate.items[0].why}, blamed)
     else:
         for clause in clauses:  # the sentence is written only for the cells that are shown
-            trace(clause.test, {at: (clause, at) for at in clause.witnesses}, blamed)
+            trace(*clause.culprits(), blamed)
     breaking: list[Json] = []
     for source, reasons in blamed.items():
         for position in heapq.nsmallest(BREAKING - len(breaking), reasons):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import decimal
 import functools
+import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -17,11 +18,12 @@ from ledger import limits
 Number = int | float | Decimal
 
 SAFE_INTEGER = 2**53  # below it, integers and floats order as their decimal forms do
+LARGEST = Decimal(repr(sys.float_info.max))
 
 
 def _context(digits: int) -> decimal.Context:
     traps = [decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow]
-    return decimal.Context(digits, decimal.ROUND_HALF_EVEN, -9_999, 9_999, 1, 0, [], traps)
+    return decimal.Context(digits, decimal.ROUND_HALF_EVEN, -99_999, 99_999, 1, 0, [], traps)
 
 
 EXACT = _context(1_400)  # holds the squares of the largest and smallest floats side by side
@@ -41,6 +43,8 @@ def exact(item: Any) -> Any:
 
 def plain(number: Number) -> int | float:
     """A number for JSON. Integers that a float would spoil stay integers."""
+    if isinstance(number, int) and number.bit_length() > 1024:
+        return float(Decimal(number))
     if isinstance(number, Decimal):
         whole = number.as_tuple().exponent == 0 and SAFE_INTEGER <= number.copy_abs() < 2**256
         return int(number) if whole else float(number)

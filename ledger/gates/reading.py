@@ -76,6 +76,7 @@ class Source:
         self._params = [row.params for row in table.rows]
         self._columns: dict[str, list[Any]] = {}
         self._indexes: dict[str, dict[Any, list[int]]] = {}
+        self._pending: dict[str, set[Any]] = {}
         self._cells: dict[Any, Cells] = {}
 
     @cached_property
@@ -104,9 +105,10 @@ class Source:
         return self._indexes[name]
 
     def _placeholders(self, name: str) -> set[Any]:
-        if not self.checking:
-            return set()
-        return {key for key in self.index(name) if is_placeholder(level_of(key))}
+        if self.checking and name not in self._pending:
+            boxed = (key for key in self.index(name) if not isinstance(key, (int, float, str)))
+            self._pending[name] = {key for key in boxed if is_placeholder(level_of(key))}
+        return self._pending.get(name, set())
 
     def require_level(self, name: str, level: Any) -> None:
         if key_of(level) in self.index(name) or self._placeholders(name):
@@ -165,13 +167,20 @@ class Source:
     def _require_found(
         self, wanted: Mapping[str, frozenset[Any]], positions: Sequence[int]
     ) -> None:
-        """Which cells a filter matches must not depend on results."""
-        for name in wanted:
-            placeholders = self._placeholders(name)
-            if placeholders and not placeholders.isdisjoint(gathered(self.column(name), positions)):
+        """Which cells a filter matches must not depend on results, and no level may go unused."""
+        for name, keys in wanted.items():
+            if len(keys) == 1 and not self._placeholders(name):
+                continue
+            found = set(gathered(self.column(name), positions))
+            if found - keys:
                 raise Fault(
                     f"`{name}` comes from a selection, so which cells match is not known yet.",
                     "Filter on parameters that are fixed now.",
+                )
+            if unused := sorted(spelled(level_of(key)) for key in keys - found):
+                raise Fault(
+                    f"No cell with {name}={unused[0]} matches the other filters.",
+                    "Take that level out of the list, or widen the other filters.",
                 )
 
     def _frame(self, positions: Sequence[int]) -> Frame:

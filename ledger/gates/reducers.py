@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from ledger.gates import numbers
-from ledger.gates.elementwise import failure
+from ledger.gates.elementwise import bounded, failure
 from ledger.gates.frames import gathered
 from ledger.gates.levels import spelled
 from ledger.gates.rules import Fault, listed
@@ -144,4 +144,5 @@ def reduce(
         reduced(position, items if len(groups) == 1 else gathered(items, members))
         for position, members in enumerate(groups)
     ]
+    result.items = bounded(result.items, text)
     return result

@@ -101,7 +101,8 @@ class Selector:
                 keys = [self._shown(number, position) for position in best[:2]]
                 rival = "no finite value" if theirs is _LAST else spelled(keys[1])
                 tie = ", after a tie on the keys before" if number > 2 else ""
-                return f"{among} by {self.parts[number].text} ({spelled(keys[0])} against {rival}){tie}."
+                key = self.parts[number].text
+                return f"{among} by {key} ({spelled(keys[0])} against {rival}){tie}."
         return f"{among} in grid order{', after a tie on every key' if first else ''}."
 
     def group(self, members: Sequence[int]) -> Json:
