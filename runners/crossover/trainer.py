@@ -52,18 +52,19 @@ class Trainer:
         self.rule = rule
         self.data = data
         self.phase = phase
-        self.optimiser = rule.begin(phase)
+        self.optimiser = optimiser = rule.begin(phase)
         self.steps = len(data) // rule.settings.batch_size
         first = probe(rule, data, rule.settings.batch_size)
-        self._batch = Batch(first.images, first.targets.clone(), first.chance)
-        self._loss = first.targets.new_zeros(())
-        changed = [self._loss, *self.optimiser.parameters, *self.optimiser.velocities]
-        self._replay = capture(self._step, changed)
+        self._batch = batch = Batch(first.images, first.targets.clone(), first.chance)
+        self._loss = loss = first.targets.new_zeros(())
 
-    def _step(self) -> None:
-        lesson = self.rule.teach(self._batch)
-        self.optimiser.step(lesson.gradients)
-        self._loss += lesson.loss
+        # Not a method: a cycle through self could free an old graph during the next capture.
+        def step() -> None:
+            lesson = rule.teach(batch)
+            optimiser.step(lesson.gradients)
+            loss.add_(lesson.loss)
+
+        self._replay = capture(step, [loss, *optimiser.parameters, *optimiser.velocities])
 
     def run_epoch(self, epoch: int) -> float:
         """Returns the mean loss. `epoch` counts from 0, across phases, and fixes every draw."""
