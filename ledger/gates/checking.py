@@ -13,7 +13,7 @@ from ledger.gates.rules import Fault, Problem, Rules, clipped, each
 from ledger.gates.selection import Selector
 from ledger.gates.syntax import WORDS
 from ledger.gates.table import Table
-from ledger.gates.values import DEFECTS, Dropped, Value
+from ledger.gates.values import Value, require_computable
 
 
 def check(rules: Rules, tables: Mapping[str, Table]) -> list[Problem]:
@@ -35,11 +35,6 @@ def check(rules: Rules, tables: Mapping[str, Table]) -> list[Problem]:
     return list(dict.fromkeys(problems))
 
 
-def _require_computable(value: Value) -> None:
-    if value.types <= DEFECTS | {Dropped}:
-        raise Fault(f"`{value.text}` can never be computed: {value.items[0].why}.")
-
-
 def _check_let(interpreter: Interpreter, name: str) -> None:
     if not name.isidentifier() or keyword.iskeyword(name) or name in WORDS:
         raise Fault(
@@ -48,12 +43,12 @@ def _check_let(interpreter: Interpreter, name: str) -> None:
         )
     value = interpreter.let(name)
     if isinstance(value, Value) and value.reading is None:
-        _require_computable(value)
+        require_computable(value)
 
 
 def _check_gate(interpreter: Interpreter, name: str) -> None:
     gate = interpreter.gate(name)
-    _require_computable(gate)
+    require_computable(gate)
     if gate.items[0] is False and gate.from_cells:
         raise Fault(
             f"`{gate.text}` is false whatever the results.",
@@ -68,7 +63,7 @@ def _check_selection(interpreter: Interpreter, name: str) -> None:
     def inspect(number: int) -> None:
         try:
             if number > 0 or not selects_something:  # a list can be selected, though not read
-                _require_computable(selector.parts[number])
+                require_computable(selector.parts[number])
         except Fault as fault:
             raise fault.at(selector.paths[number]) from None
 

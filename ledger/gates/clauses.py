@@ -192,25 +192,38 @@ class Clause:
     def culprits(self) -> tuple[Value, dict[int, Any]]:
         """The elements to blame, each with the arguments of `why`."""
         subject, _ = self._subject(self.deciding)
-        floor = subject.op == "min" and self.operator in (">", ">=")
-        ceiling = subject.op == "max" and self.operator in ("<", "<=")
-        if (
-            not (floor or ceiling)
-            or subject.groups is None
-            or subject.frame.size < self.test.frame.size
-        ):
-            return self.test, {at: (self, at) for at in self.witnesses}
-        # Every value past the threshold breaks `min(x) >= t`, not only the lowest.
-        operand, holds = subject.operands[0], COMPARISONS[self.operator or ""]
-        form = common_form([operand, self.test.operands[1 - self._measured]])
-        items, culprits = form(operand), {}
+        wants_more = self.operator in (">", ">=")
+        reduced = subject.groups is not None and subject.frame.size == self.test.frame.size
+        if reduced and self.operator in _MIRRORED:
+            operand = subject.operands[0]
+            if subject.op == ("min" if wants_more else "max"):
+                return operand, self._past_the_threshold(operand)
+            if subject.op in ("sum", "mean") and operand.types <= GAPS | {bool}:
+                tallied = {
+                    member: (self, position)
+                    for position, member in self._reduced_members()
+                    if operand.items[member] is (not wants_more)
+                }
+                if tallied:
+                    return operand, tallied
+        return self.test, {at: (self, at) for at in self.witnesses}
+
+    def _reduced_members(self) -> Iterator[tuple[int, int]]:
         for position in self.witnesses:
-            side, at = self._side(1 - self._measured, position)
-            threshold = form(side)[at]
-            for member in subject.groups[self._subject(position)[1]]:
-                if items[member] is not DROPPED and not holds(items[member], threshold):
-                    culprits[member] = self, position, (operand, member)
-        return operand, culprits
+            subject, at = self._subject(position)
+            yield from ((position, member) for member in (subject.groups or ())[at])
+
+    def _past_the_threshold(self, operand: Value) -> dict[int, Any]:
+        """Every value below `t` breaks `min(x) >= t`, not only the lowest."""
+        other = 1 - self._measured
+        form = common_form([operand, self.test.operands[other]])
+        items, holds = form(operand), COMPARISONS[self.operator or ""]
+        thresholds = spread(form(self.test.operands[other]), self.test.links[other])
+        return {
+            member: (self, position, (operand, member))
+            for position, member in self._reduced_members()
+            if items[member] is not DROPPED and not holds(items[member], thresholds[position])
+        }
 
     def why(self, position: int, member: tuple[Value, int] | None = None) -> str:
         """Why an element that could be computed fails."""

@@ -16,6 +16,7 @@ from ledger.gates.values import (
     DROPPED,
     GAPS,
     UNKNOWN,
+    Dropped,
     Gap,
     Kind,
     Missing,
@@ -26,6 +27,7 @@ from ledger.gates.values import (
     as_numbers,
     as_truths,
     gravest,
+    require_computable,
     spread,
 )
 
@@ -45,6 +47,7 @@ _ARITHMETIC: dict[str, Function] = {
     "%": numbers.remainder,
     "**": numbers.power,
 }
+_SIGNS: dict[str, Function] = {"negative": operator.neg, "positive": operator.pos, "abs": abs}
 COMPARISONS: dict[str, Function] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -111,7 +114,8 @@ def arithmetic(op: str, left: Value, right: Value, text: str) -> Value:
             raise Fault(f"`{text}` divides by zero.")
         if op == "**" and abs(right.items[0]) > limits.EXPONENT:
             raise Fault(f"The exponent in `{text}` is past the limit of {limits.EXPONENT:,}.")
-    function = exact = _ARITHMETIC[op]
+    exact = _ARITHMETIC[op]
+    function: Function = exact
     rounded = left.rounded or right.rounded
     whole = op not in ("/", "**") and left.whole and right.whole and not rounded
     if op in ("+", "-") and rounded:
@@ -128,8 +132,7 @@ def arithmetic(op: str, left: Value, right: Value, text: str) -> Value:
 
 
 def signed(op: str, operand: Value, text: str) -> Value:
-    function = {"negative": operator.neg, "positive": operator.pos, "abs": abs}[op]
-    return _mapped(op, text, "number", function, [as_numbers(operand)])
+    return _mapped(op, text, "number", _SIGNS[op], [as_numbers(operand)])
 
 
 def sqrt(operand: Value, text: str) -> Value:
@@ -205,6 +208,8 @@ def choose(test: Value, yes: Value, no: Value, text: str) -> Value:
     kind: Kind = (
         "number" if len(kinds) == 2 else "any" if "any" in (yes.kind, no.kind) else yes.kind
     )
+    if Unknown in test.types:  # the results could choose either side
+        each(require_computable, [side for side in (yes, no) if side.types != {Dropped}])
     operands = [as_truths(test), yes, no]
     frame, links = aligned(operands)
     columns = [spread(operand.items, link) for operand, link in zip(operands, links, strict=True)]

@@ -22,7 +22,7 @@ _BY_ELEMENT: dict[str, Callable[[Value, str], Value]] = {
     "available": elementwise.available,
     "last_finite": elementwise.last_finite,
 }
-_FUNCTIONS = ("cells", *_BY_ELEMENT, *REDUCERS)
+FUNCTIONS = ("cells", *_BY_ELEMENT, *REDUCERS)
 _SYNONYMS = {"len": "count", "avg": "mean", "average": "mean", "stdev": "std", "nanmean": "mean"}
 
 
@@ -133,7 +133,7 @@ class _Walk:
             return self.interpreter.let(name)
         source = self.interpreter.source(rules.stage)
         advice = hint(name, rules.let, "names under `let`")
-        if name in _FUNCTIONS:
+        if name in FUNCTIONS:
             advice = f"Call it: {name}(...)."
         elif name in rules.gates:
             advice = "A gate cannot name another; move the shared part under `let`."
@@ -185,9 +185,9 @@ class _Walk:
     def _call(self, node: ast.Call) -> Value | Cells:
         text = self.text(node)
         name = node.func.id if isinstance(node.func, ast.Name) else self.text(node.func)
-        if name not in _FUNCTIONS:
+        if name not in FUNCTIONS:
             meant = name.rpartition(".")[2].removeprefix("is")
-            advice = hint(_SYNONYMS.get(meant, meant), _FUNCTIONS, "functions")
+            advice = hint(_SYNONYMS.get(meant, meant), FUNCTIONS, "functions")
             raise Fault(f"`{clipped(name)}` is not a function of the gate language.", advice)
         if name == "cells":
             return self._cells(node)

@@ -75,7 +75,8 @@ def power(base: Decimal, exponent: Decimal) -> Decimal:
 
 
 def total(values: Sequence[Any], rounded: bool = False) -> Any:
-    return cancelled(sum(values), max(map(abs, values))) if rounded else sum(values)
+    summed: Any = sum(values)
+    return cancelled(summed, max(map(abs, values))) if rounded else summed
 
 
 def mean(values: Sequence[Any], rounded: bool = False) -> Decimal:

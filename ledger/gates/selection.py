@@ -35,9 +35,9 @@ class Selector:
         sources = [self.rule["value"], self.rule.get("where"), *(self.rule.get("order") or ())]
 
         def evaluated(number: int) -> Value:
-            if sources[number] is None:
+            if (source := sources[number]) is None:
                 return constant(True, "true")
-            return interpreter.value(sources[number], self.paths[number], truths=number == 1)
+            return interpreter.value(source, self.paths[number], truths=number == 1)
 
         self.parts = each(evaluated, range(len(sources)))
         try:

@@ -84,16 +84,17 @@ class Expression:
         """As written, since `ast.unparse` differs between versions of Python."""
         return clipped(self.line[node.col_offset : node.end_col_offset].decode())
 
-    def terms(self) -> Iterator[tuple[ast.expr, int]]:
-        """Each node with its depth, without the names of functions and the insides of refusals."""
-        pending = [(self.tree, 1)]
+    def terms(self) -> Iterator[tuple[ast.expr, int, int]]:
+        """Each node, bar function names, with its depth and how often it is used."""
+        pending = [(self.tree, 1, 1)]
         while pending:
-            node, depth = pending.pop()
-            yield node, depth
+            node, depth, times = term = pending.pop()
+            yield term
             if isinstance(node, _NODES):
                 named = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-                inner = list(_children(node))[1 if named else 0 :]
-                pending += [(child, depth + 1) for child in reversed(inner)]
+                twice = node.comparators[:-1] if isinstance(node, ast.Compare) else []  # a < x < b
+                for child in reversed(list(_children(node))[1 if named else 0 :]):
+                    pending.append((child, depth + 1, times * (2 if child in twice else 1)))
 
     def _require_allowed(self, node: ast.expr) -> None:
         operators = getattr(node, "ops", [node.op] if hasattr(node, "op") else [])
@@ -134,7 +135,7 @@ def parse(source: str) -> Expression:
     # Lines are joined, here or by YAML, so a comment would swallow the clauses after it.
     if b"#" in expression.line[expression.tree.end_col_offset :]:
         raise Fault("An expression cannot hold a comment.", "Put the comment above its key.")
-    each(expression._require_allowed, (node for node, _ in expression.terms()))
+    each(expression._require_allowed, (node for node, _, _ in expression.terms()))
     return expression
 
 
@@ -178,14 +179,14 @@ class Lets:
     def extent(self, expression: Expression, trail: tuple[str, ...] = ()) -> Extent:
         """Refuses an expression that is too large, which bounds every later walk over it."""
         deepest, terms, uses = 0, 0, set[str]()
-        for node, depth in expression.terms():
-            terms += 1
+        for node, depth, times in expression.terms():
+            terms += times
             if isinstance(node, ast.Name) and node.id in self.parsed:
                 self._measure(node.id, trail)
                 if trail and trail[0] in self.faults and node.id not in self.faults:
                     raise self.faults[trail[0]]
                 inner = self._extents.get(node.id, Extent(0, 0, frozenset()))
-                depth, terms = depth + inner.depth, terms + inner.terms
+                depth, terms = depth + inner.depth, terms + times * inner.terms
                 uses |= {node.id, *inner.uses}
             deepest = max(deepest, depth)
         if deepest > DEPTH or terms > TERMS:
@@ -209,7 +210,7 @@ def stages_read(rules: Rules) -> list[str]:
             terms = list(parse(source).terms())
         except Fault:
             continue
-        for node, _ in terms:
+        for node, _, _ in terms:
             match node:
                 case ast.Call(ast.Name("cells"), _, keywords):
                     for argument in keywords:

@@ -170,6 +170,11 @@ def as_truths(value: Value) -> Value:
     return value.derived("as", value.text, items, "boolean")
 
 
+def require_computable(value: Value) -> None:
+    if value.types <= DEFECTS | {Dropped}:
+        raise Fault(f"`{value.text}` can never be computed: {value.items[0].why}.")
+
+
 def aligned(values: Sequence[Value]) -> tuple[Frame, list[Link]]:
     """The frame of the value with the most axes, and how each value is broadcast over it."""
     widest = max(values, key=lambda v: (len(v.frame.columns), v.frame.size, v.from_cells))

@@ -56,6 +56,8 @@ TABLE = grid(
         ("all(a.state == 1)", "compares text", ""),
         ('mean(a.accuracy) > "70"', "is text", ""),
         ("all(a.accuracy > a.widths)", "is a list", ""),
+        ("all(a.widths > 1 if finite(a.accuracy) else true)", "is a list", ""),
+        ("(0 < " * 40 + "1" + " < 2)" * 40, "10,000 terms", ""),
         ("all(a.accuracy / a.rate > 1)", "divides by zero", ""),
         ("all(a.accuracy / 0 > 1)", "divides by zero", ""),
         ("all(a.accuracy ** 1001 > 1)", "limit of 1,000", ""),

@@ -241,6 +241,8 @@ def test_names_that_are_nested_odd_or_shared():
         ("all(x < 3 or x > 6)", False, "<", 5, -2, ["1"]),
         ("all(x < 0 if x < 2 else x > 0)", False, "<", 1, -1, ["0"]),
         ("all(x >= mean(x))", False, ">=", 1, -4, ["0"]),
+        ("sum(x > 2) >= 3", False, ">=", 2, -1, ["0"]),
+        ("mean(x > 2) < 0.5", False, "<", 2 / 3, -1 / 6, ["1", "2"]),
         ("all(x == 5)", False, "==", 1, -4, ["0", "2"]),
     ],
 )
