@@ -1,0 +1,178 @@
+"""Opening the database, and its two kinds of transaction."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sqlite3
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, QueuePool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from ledger.errors import BadInput, LedgerError, Stopped, VerificationFailed
+from ledger.store import schema
+
+_BUSY_SECONDS = 0.5  # SQLite's own wait, during which Ctrl-C is not heard
+_QUIET_WAIT_SECONDS = 15
+
+log = logging.getLogger("ledger")
+
+
+class Database:
+    """Safe to share among threads; never across a fork."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # query_only, not mode=ro, which could not roll back a crashed writer's journal.
+        self._readers = self._engine("PRAGMA query_only=ON")
+        self._writers = self._engine("PRAGMA synchronous=EXTRA", "PRAGMA cache_size=-65536")
+
+    @classmethod
+    def create(cls, path: Path) -> None:
+        """Make an empty ledger. It appears whole or not at all, and never replaces one."""
+        draft = path.with_name(f"draft-{uuid.uuid4().hex}.db")
+        draft.touch()  # unlike SQLite, this lets the umask grant the group write access
+        try:
+            database = cls(draft)
+            database._migrate()
+            database.close()
+            with suppress(FileExistsError):
+                os.link(draft, path)
+        finally:
+            draft.unlink()
+
+    @classmethod
+    def open(cls, path: Path) -> Database:
+        database = cls(path)
+        if database._revision() != schema.REVISION:
+            database._migrate()
+        database.check_guards()
+        return database
+
+    def close(self) -> None:
+        self._readers.dispose()
+        self._writers.dispose()
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """One consistent view. Keep it short: writers cannot commit meanwhile."""
+        return self._transaction(self._readers, "BEGIN", "PRAGMA schema_version")
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        return self._transaction(self._writers, "BEGIN IMMEDIATE")
+
+    def check_guards(self) -> None:
+        with self.reading() as connection:
+            query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
+            found = {row.name: row.sql for row in connection.exec_driver_sql(query)}
+        for name in sorted(found.keys() | schema.TRIGGERS.keys()):
+            if found.get(name) != schema.TRIGGERS.get(name):
+                raise VerificationFailed(
+                    f"The trigger {name} in {self.path} was dropped, added or altered, so rows "
+                    "may have been changed by hand.\nRestore the file from a copy."
+                )
+
+    def _engine(self, *pragmas: str) -> Engine:
+        def connect() -> sqlite3.Connection:
+            connection = sqlite3.connect(
+                f"{self.path.as_uri()}?mode=rw",  # never creates a missing file
+                uri=True,
+                timeout=_BUSY_SECONDS,
+                isolation_level=None,  # we say BEGIN ourselves
+                check_same_thread=False,
+            )
+            for pragma in pragmas:
+                self._patiently(connection, pragma)
+            return connection
+
+        return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1)
+
+    @contextmanager
+    def _transaction(self, engine: Engine, *opening: str) -> Iterator[Connection]:
+        try:
+            with engine.connect() as connection:  # rolls back whatever is not committed
+                driver = connection.connection.driver_connection
+                assert isinstance(driver, sqlite3.Connection)
+                connection.begin()  # so that Alembic does not commit for us
+                for statement in opening:
+                    self._patiently(driver, statement)
+                yield connection
+                self._patiently(driver, "COMMIT")
+        except (DBAPIError, sqlite3.Error) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            if isinstance(cause, sqlite3.Error) and (explained := self._explain(cause)):
+                raise explained from error
+            raise
+
+    def _patiently(self, connection: sqlite3.Connection, statement: str) -> None:
+        complain_at: float | None = time.monotonic() + _QUIET_WAIT_SECONDS
+        while True:
+            try:
+                connection.execute(statement).fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                if _primary_code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+            if complain_at is not None and time.monotonic() > complain_at:
+                log.warning("Waiting for another process to let go of %s.", self.path)
+                complain_at = None
+
+    def _explain(self, error: sqlite3.Error) -> LedgerError | None:
+        match _primary_code(error):
+            case sqlite3.SQLITE_FULL:
+                return Stopped(f"The disk that holds {self.path} is full. Free some, then go on.")
+            case sqlite3.SQLITE_IOERR:
+                return Stopped(
+                    f"The disk failed, or is full, under {self.path} ({error.sqlite_errorname}). "
+                    "What was committed is safe: mend the disk, then go on."
+                )
+            case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+                return BadInput(
+                    f"Cannot use {self.path}: {error}. "
+                    "Changing a ledger takes write access to this file and its folder."
+                )
+            case sqlite3.SQLITE_NOTADB:
+                return self._foreign()
+            case sqlite3.SQLITE_CORRUPT:
+                return VerificationFailed(
+                    f"{self.path} is damaged or cut short ({error}). Restore it from a copy."
+                )
+        return None
+
+    def _foreign(self) -> BadInput:
+        return BadInput(
+            f"{self.path} is not a ledger: it is empty, cut short or another program's file. "
+            "It was left alone. Restore it from a copy, or name another with --ledger DIR."
+        )
+
+    def _revision(self) -> str:
+        with self.reading() as connection:
+            ask = connection.exec_driver_sql
+            if ask("PRAGMA application_id").scalar() != schema.APPLICATION_ID:
+                raise self._foreign()
+            revision = str(ask("SELECT version_num FROM alembic_version").scalar())
+        if revision > schema.REVISION:
+            raise BadInput(
+                f"{self.path} has format {revision}, newer than this program's "
+                f"{schema.REVISION}. It was left alone. Upgrade prereg-ledger to open it."
+            )
+        return revision
+
+    def _migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        config = Config()
+        config.set_main_option("script_location", "ledger:migrations")
+        with self.writing() as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+            connection.exec_driver_sql(f"PRAGMA application_id={schema.APPLICATION_ID}")
+
+
+def _primary_code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

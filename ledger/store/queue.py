@@ -1,0 +1,136 @@
+"""Questions to the queue index."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from ledger import canonical
+from ledger.store import entries
+from ledger.store.chain import Entry
+
+
+class Waiting(NamedTuple):
+    """A cell that has no record yet."""
+
+    cell: int
+    group: int | None
+    device: str | None
+    spent: int
+    elapsed: float
+    previous: str | None
+
+
+_WAITING = "SELECT cell, grp, device, spent, elapsed, previous FROM queue"
+
+
+@dataclass(frozen=True)
+class Tally:
+    first_cell: int = 0
+    cells: int = 0
+    ok: int = 0
+    nonfinite: int = 0
+    timeout: int = 0
+    attempts: int = 0
+    seconds: float = 0.0
+    core_seconds: float = 0.0
+    failed: int = 0
+
+    @property
+    def records(self) -> int:
+        return self.ok + self.nonfinite + self.timeout
+
+    @property
+    def to_run(self) -> int:
+        return self.cells - self.records - self.failed
+
+
+@dataclass(frozen=True)
+class OpenSpool:
+    claim: Entry
+    collected: int
+    """How many of its bytes have become rows."""
+    ended: bool
+
+
+def tally(connection: Connection, stage: int, retries: int) -> Tally:
+    row = connection.exec_driver_sql(
+        "SELECT first_cell, cells, ok, nonfinite, timeout, attempts, seconds, core_seconds,"
+        " (SELECT count(*) FROM queue INDEXED BY queue_by_spent"
+        "  WHERE stage = :stage AND spent > 0 AND spent > :retries)"
+        " FROM tallies WHERE stage = :stage",
+        {"stage": stage, "retries": retries},
+    ).first()
+    return Tally(*row) if row else Tally()
+
+
+def claimable(
+    connection: Connection, stage: int, retries: int, device: str | None, about: int
+) -> list[Waiting]:
+    """The next `about` free cells and the rest of their groups, in the order to run them.
+
+    Groups pinned elsewhere than `device` are passed over; None stands for any device.
+    """
+    free = "stage = :stage AND claim IS NULL AND spent <= :retries"
+    given = {"stage": stage, "retries": retries, "device": device, "about": about}
+    first = connection.exec_driver_sql(
+        f"{_WAITING} AS this WHERE {free} AND (grp IS NULL OR"
+        " (device IS NULL OR :device IS NULL OR device = :device) AND NOT EXISTS ("
+        "  SELECT 1 FROM queue INDEXED BY queue_by_group"
+        "  WHERE stage = :stage AND grp = this.grp AND claim IS NOT NULL))"
+        " ORDER BY cell LIMIT :about",
+        given,
+    ).all()
+    if not first or first[0].grp is None:
+        return list(map(Waiting._make, first))
+    whole = connection.exec_driver_sql(
+        f"{_WAITING} INDEXED BY queue_by_group WHERE {free} AND grp IS NOT NULL"
+        " AND grp IN (SELECT value FROM json_each(:groups)) ORDER BY grp, cell",
+        given | {"groups": canonical.dumps([row.grp for row in first])},
+    )
+    cells: list[Waiting] = []
+    for waiting in map(Waiting._make, whole):
+        if len(cells) >= about and waiting.group != cells[-1].group:
+            break
+        cells.append(waiting)
+    return cells
+
+
+def pinned(connection: Connection, stage: int) -> list[Waiting]:
+    query = f"{_WAITING} WHERE stage = ? AND device IS NOT NULL AND claim IS NULL"
+    return list(map(Waiting._make, connection.exec_driver_sql(query, (stage,))))
+
+
+def untried(connection: Connection, claim: Entry) -> set[int]:
+    """The claim's cells for which it has not yet given an attempt."""
+    cells = claim.body["cells"]
+    rows = connection.exec_driver_sql(
+        "SELECT cell FROM queue WHERE stage = ? AND cell BETWEEN ? AND ?"
+        " AND claim = ? AND NOT tried",
+        (claim.stage, min(cells), max(cells), claim.seq),
+    )
+    return set(rows.scalars())
+
+
+def spools(connection: Connection, *, ended: bool = False) -> list[OpenSpool]:
+    """Those of the open claims; with `ended`, also those that could still get late events."""
+    query = "SELECT claim, collected, ended FROM spools WHERE ended <= ? ORDER BY claim"
+    rows = connection.exec_driver_sql(query, (ended,)).all()
+    claims = entries.at(connection, [row.claim for row in rows]) if rows else []
+    return [
+        OpenSpool(claim, row.collected, bool(row.ended))
+        for claim, row in zip(claims, rows, strict=True)
+    ]
+
+
+def spool_of(connection: Connection, claim: Entry) -> OpenSpool | None:
+    query = "SELECT collected, ended FROM spools WHERE claim = ?"
+    row = connection.exec_driver_sql(query, (claim.seq,)).first()
+    return OpenSpool(claim, row.collected, bool(row.ended)) if row else None
+
+
+def has_open_claim(connection: Connection, stage: int) -> bool:
+    query = "SELECT 1 FROM spools WHERE stage = ? AND NOT ended"
+    return connection.exec_driver_sql(query, (stage,)).first() is not None

@@ -1,0 +1,8 @@
+"""Alembic's entry point. The caller owns the transaction, so a migration is all or nothing."""
+
+from alembic import context
+
+from ledger.store.schema import metadata
+
+context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
+context.run_migrations()
