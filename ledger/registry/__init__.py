@@ -1,0 +1,1 @@
+"""The rules. Every write to a ledger goes through this package."""

@@ -1,0 +1,104 @@
+"""Freezing: a draft becomes rows."""
+
+from __future__ import annotations
+
+import time
+
+from ledger import gates
+from ledger.canonical import Json
+from ledger.protocol import cells
+from ledger.registry import advancing
+from ledger.registry.amendments import NewStage, review
+from ledger.registry.draft import Draft
+from ledger.registry.registry import Reader, Registry, Transaction
+from ledger.state import caveats
+from ledger.state.outline import FrozenStage
+
+
+def freeze(registry: Registry, draft: Draft, reuse_reason: str | None = None) -> Json:
+    """Freeze what is new in a draft, if the rules allow it."""
+    name = draft.protocol.name
+    source = registry.objects.put(draft.source.text.encode())
+    if draft.source.document is not None:
+        registry.objects.put(draft.source.document)
+    with registry.writing() as transaction:
+        amendment = review(transaction, draft, reuse_reason)
+        outline = transaction.outline
+        if amendment.changed:
+            seen = _seen(transaction, name)
+            stages = [
+                _add_stage(transaction, draft, stage, seen)
+                if isinstance(stage, NewStage)
+                else stage
+                for stage in amendment.stages.values()
+            ]
+            transaction.event(
+                "protocol",
+                name,
+                version=len(outline.protocols[name].versions) + 1,
+                stages=[stage.id for stage in stages],
+                file=registry.layout.relative(draft.materials.file.resolve()),
+                source=source,
+                **draft.header,
+            )
+            advancing.advance(transaction, outline.protocols[name])
+        protocol = outline.protocols[name]
+        remarks = amendment.remarks + (draft.remarks() if amendment.changed else [])
+        summaries = []
+        for stage in protocol.stages.values():
+            planned = amendment.stages[stage.spec.name]
+            summary = {"name": stage.spec.name, "id": stage.id, "cells": cells.count(stage.spec)}
+            if isinstance(planned, NewStage):
+                summary |= {"change": "superseded" if planned.supersedes else "new"}
+                summary |= {"differences": planned.changes}
+                remarks += [
+                    f"{stage.name}: {line['text']}. Its verdict will say so."
+                    for line in caveats.neighbour_lines(caveats.of_neighbours(outline, stage))
+                    if "seeds" in line["text"] and not planned.reused
+                ]
+            summaries.append({"change": None, "differences": []} | summary)
+        return {
+            "protocol": name,
+            "version": len(protocol.versions),
+            "changed": amendment.changed,
+            "stages": summaries,
+            "remarks": remarks,
+            "receipt": str(transaction.receipt),
+        }
+
+
+def _seen(reader: Reader, name: str) -> Json:
+    """The protocol's results so far, which whoever changes it now could have looked at."""
+    protocol = reader.outline.protocols.get(name)
+    return {
+        stage.spec.name: {
+            "records": tally.records,
+            "cells": tally.cells,
+            "verdict": stage.verdict and stage.verdict.body["verdict"],
+        }
+        for stage in (protocol.shown_stages if protocol else [])
+        if (tally := reader.tally(stage)).records or (stage.start and reader.cells(stage).yielded)
+    }
+
+
+def _add_stage(transaction: Transaction, draft: Draft, new: NewStage, seen: Json) -> FrozenStage:
+    name, spec = draft.protocol.name, new.spec
+    body = {
+        "kind": "stage",
+        "time": round(time.time(), 3),
+        "protocol": name,
+        "spec": spec.to_json(),
+        "language": gates.LANGUAGE_VERSION,
+        "revision": transaction.once(name, draft.revision(spec)),
+        "place": draft.materials.place(draft.protocol, spec),
+        "document": draft.document,
+        "inputs": draft.inputs(spec),
+        "supersedes": new.supersedes and new.supersedes.id,
+        "changes": new.changes[:50],
+        "seen": seen,
+        "reused": new.reused,
+    }
+    stage = transaction.outline.by_seq[transaction.append(name, body).seq]
+    seeds = {key: list(values) for key, values in cells.seed_levels(spec).items()}
+    transaction.append(name, {"kind": "seeds", "stage": stage.id, "seeds": seeds}, stage.seq)
+    return stage
