@@ -1,0 +1,1 @@
+"""Running cells: workers claim, executors run and spool, the collector makes rows."""

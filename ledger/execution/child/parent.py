@@ -1,0 +1,165 @@
+"""The warm interpreter: imports the runner once, then forks a process for each cell."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import fcntl
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import stat
+import sys
+import time
+from typing import Any, NoReturn
+
+from ledger.execution.child import processes
+from ledger.execution.child.calling import Caller, import_runner
+from ledger.execution.child.channel import Channel
+
+# The working folder joins the path only after our own imports, which its files might shadow.
+BOOT = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "from ledger.execution.child.parent import main; main()"
+)
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def main() -> None:
+    settings = json.loads(sys.argv.pop())
+    sys.path.insert(0, os.getcwd())
+    for descriptor in settings["descriptors"]:
+        with contextlib.suppress(OSError):  # a spawned cell is given only its two pipes
+            os.set_inheritable(descriptor, False)
+    channel = Channel(settings["jobs"], settings["messages"])
+    caller = Caller(settings, channel)
+    if settings.get("spawned"):
+        os._exit(caller.serve())
+    _Parent(settings, channel, caller).serve()
+
+
+class _Parent:
+    def __init__(self, settings: dict[str, Any], channel: Channel, caller: Caller) -> None:
+        self._settings = settings
+        self._channel = channel
+        self._caller = caller
+        self._cell = 0
+
+    def serve(self) -> None:
+        processes.adopt_orphans()
+        self._watch_executor()
+        safe = self._import() if self._settings["warm"] else True
+        self._watch_executor()  # the import may have taken the signal over
+        # These are meant for the cell: we outlive it, to say how it ended.
+        handlers = {number: signal.signal(number, _ignore) for number in _STOP_SIGNALS}
+        self._for_cell = {**handlers, signal.SIGIO: signal.SIG_DFL}
+        atexit._clear()  # what the import registered must not run once a cell
+        self._channel.send("ready", safe)
+        gc.freeze()
+        while safe:
+            self._run_one()
+            if self._settings["reuse"]:
+                break
+        self._leave()
+
+    def _import(self) -> bool:
+        """Import the runner, and tell whether forks of this process will then be sound."""
+        files = _open_files()
+        try:
+            self._caller.runner = import_runner(self._settings["run"])
+        except BaseException as error:
+            self._channel.send_error(error)
+            self._leave()
+        if sys.platform != "linux" or processes.has_children() or _open_files() - files:
+            return False
+        if "numpy" in sys.modules:
+            importlib.import_module("numpy.random")  # lazy in NumPy 2, and slow
+        torch = sys.modules.get("torch")
+        return not (torch and torch.cuda.is_initialized()) and _no_thread_outlives_a_fork()
+
+    def _run_one(self) -> None:
+        # Forked before its job arrives, so that the executor does not wait for the fork.
+        self._cell = os.fork()
+        if self._cell == 0:
+            try:
+                os._exit(self._be_cell())
+            finally:
+                os._exit(1)
+        ended = 0
+        while ended != self._cell:
+            ended, status, usage = os.wait4(-1, 0)
+        processes.kill_group(self._cell)
+        processes.end_descendants()
+        code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        self._channel.send_exit(code, processes.peak_bytes(usage.ru_maxrss))
+
+    def _be_cell(self) -> int:
+        settings = self._settings
+        processes.die_with_parent()
+        os.setpgid(0, 0)
+        if settings["reuse"]:
+            processes.adopt_orphans()
+        for number, handler in self._for_cell.items():
+            signal.signal(number, handler)
+        for descriptor in settings["private"]:
+            os.close(descriptor)
+        if settings["run"] and not settings["warm"]:
+            for descriptor in (settings["jobs"], settings["messages"]):
+                os.set_inheritable(descriptor, True)
+            spawned = json.dumps({**settings, "spawned": True})
+            os.execv(sys.executable, [sys.executable, "-c", BOOT, spawned])
+        return self._caller.serve()
+
+    def _watch_executor(self) -> None:
+        """The lifeline is a pipe that only the executor holds open. Its closing raises SIGIO."""
+        lifeline = self._settings["lifeline"]
+
+        def leave_if_closed(*_: object) -> None:
+            watch = select.poll()
+            watch.register(lifeline, select.POLLIN)
+            if watch.poll(0):
+                self._leave()
+
+        signal.signal(signal.SIGIO, leave_if_closed)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        leave_if_closed()
+
+    def _leave(self) -> NoReturn:
+        if self._cell:
+            processes.kill_group(self._cell)
+        processes.end_descendants()
+        os._exit(0)
+
+
+def _ignore(*_: object) -> None:
+    """A handler rather than SIG_IGN, which a command would inherit."""
+
+
+def _open_files() -> set[int]:
+    """Forks share a file's position and a socket's stream: one cell would move another's."""
+    found = set()
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):
+            mode = os.fstat(descriptor).st_mode
+            if stat.S_ISREG(mode) or stat.S_ISSOCK(mode):
+                found.add(descriptor)
+    return found
+
+
+def _no_thread_outlives_a_fork() -> bool:
+    """OpenBLAS stops its threads for a fork. OpenMP does not, and its forks then hang."""
+    if len(os.listdir("/proc/self/task")) == 1:
+        return True
+    pid = os.fork()
+    if pid == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    for _ in range(20):
+        if len(os.listdir("/proc/self/task")) == 1:
+            return True
+        time.sleep(0.005)
+    return False

@@ -1,0 +1,1 @@
+"""A folder for `PYTHONPATH`: it holds only the `sitecustomize` that cells start with."""

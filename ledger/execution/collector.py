@@ -1,0 +1,163 @@
+"""Turns spools into rows. Safe to repeat, to run twice at once, and to kill."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ledger.canonical import Json
+from ledger.execution import capture, liveness, locks, spool
+from ledger.execution.child import processes
+from ledger.execution.workspace import SCRATCH_VARIABLE, Workspace
+from ledger.provenance import disk
+from ledger.provenance.objects import hash_file
+from ledger.registry import claims
+from ledger.registry.registry import Registry, Transaction
+from ledger.store import index, queue
+from ledger.store.chain import Entry
+
+
+@dataclass
+class Collected:
+    attempts: list[tuple[Entry, Json]] = field(default_factory=list)
+    """Each with its claim, as the spool gave it."""
+    ends: list[Entry] = field(default_factory=list)
+    late: int = 0
+
+
+class Collector:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._layout = registry.layout
+        self._sizes: dict[int, int] = {}
+
+    def collect(
+        self,
+        wanted: Callable[[Entry], bool] = lambda claim: True,
+        given_up: Collection[int] = (),
+        reason: str | None = None,
+    ) -> Collected:
+        """Collect the wanted claims' spools. Writes nothing if they hold nothing new.
+
+        `given_up` are claims that a person has declared dead, for `reason`.
+        """
+        with self._registry.reading() as reader:
+            spools = queue.spools(reader.connection, ended=True)
+        spools = [each for each in spools if wanted(each.claim)]
+        open_claims = [each.claim for each in spools if not each.ended]
+        dead = liveness.dead(self._layout, open_claims) | set(given_up)
+        due = [each.claim for each in spools if each.claim.seq in dead or self._has_news(each)]
+        collected = Collected()
+        if due:
+            with self._registry.writing() as transaction:
+                for claim in due:
+                    remarks = {"given_up": reason} if claim.seq in given_up else {}
+                    self._collect(transaction, claim, claim.seq in dead, remarks, collected)
+        for end in collected.ends:
+            if end.body["closed"] and "damaged" not in end.body:
+                self._layout.spool(end.body["claim"]).unlink(missing_ok=True)
+        return collected
+
+    def sweep(self) -> None:
+        """Remove what this host's dead workers and executors left, once no open claim needs it."""
+        layout = self._layout
+        names = [*locks.names(layout, "worker"), *locks.names(layout, "executor")]
+        gone = {name for name in names if not locks.is_held(layout, name)}
+        if gone:
+            with self._registry.reading() as reader:
+                gone -= {each.claim.body["executor"] for each in reader.open_spools()}
+        for name in gone:
+            with contextlib.suppress(OSError):  # another sweep, or another user's
+                if name.startswith("executor"):
+                    processes.end_those_with(SCRATCH_VARIABLE, str(layout.scratch / name))
+                    disk.remove(str(layout.scratch / name))
+                locks.remove(layout, name)
+
+    def _has_news(self, open_spool: queue.OpenSpool) -> bool:
+        claim, path = open_spool.claim, self._layout.spool(open_spool.claim.id)
+        size = _size(path)
+        if size < open_spool.collected or size == self._sizes.get(claim.seq):
+            return False
+        if size - open_spool.collected > 2**16:  # not worth reading twice
+            return True
+        reading = spool.read(path, claim.id, open_spool.collected)
+        if reading.finished or reading.cut_short or (reading.closed and not open_spool.ended):
+            return True
+        self._sizes[claim.seq] = size
+        return False
+
+    def _collect(
+        self, transaction: Transaction, claim: Entry, dead: bool, remarks: Json, into: Collected
+    ) -> None:
+        current = queue.spool_of(transaction.connection, claim)
+        if current is None:  # another collector has just ended it
+            return
+        path = self._layout.spool(claim.id)
+        if dead and not current.ended:
+            path.parent.mkdir(exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                path.open("x").close()  # so that no executor can take the claim up after all
+        reading = spool.read(path, claim.id, current.collected)
+        if current.ended:
+            late = [*reading.cut_short, *reading.finished, *reading.after_closing]
+            if late:
+                claims.add_late(transaction, claim, late, reading.offset)
+                into.late += len(late)
+            self._sizes[claim.seq] = reading.size
+            return
+
+        for environment in reading.environments:
+            transaction.once(claim.protocol, environment)
+        lost = [
+            self._lost(transaction, claim, started, "Its spool was damaged.", salvage=False)
+            for started in reading.cut_short
+        ]
+        if dead and reading.under_way is not None:
+            lost.append(self._lost(transaction, claim, reading.under_way, "Its executor died."))
+        attempts = [*reading.finished, *lost]
+        surplus = claims.add_attempts(transaction, claim, attempts)
+        into.attempts += [(claim, attempt) for attempt in attempts if attempt not in surplus]
+        if late := [*surplus, *reading.after_closing]:
+            claims.add_late(transaction, claim, late, reading.offset)
+            into.late += len(late)
+        if not dead and reading.closed is None:
+            index.mark_collected(transaction.connection, claim.seq, reading.offset)
+            return
+
+        closed = reading.closed or {}
+        if "error" in closed:
+            remarks = remarks | {"error": closed["error"]}
+        if damaged := spool.damaged_lines(path, claim.id):
+            remarks = remarks | {"damaged": damaged}
+        identity = {"sha256": hash_file(path), "size": min(reading.size, _size(path))}
+        into.ends.append(claims.end(transaction, claim, identity, closed.get("left"), **remarks))
+        self._sizes.pop(claim.seq, None)
+
+    def _lost(
+        self, transaction: Transaction, claim: Entry, heard: Json, why: str, salvage: bool = True
+    ) -> Json:
+        """An attempt that its executor never finished, with all that can be saved of it."""
+        folder = self._layout.attempt(claim.id, heard["index"])
+        attempt: Json = {"outcome": "lost", "wall_seconds": 0.0, "peak_memory": None}
+        if salvage:
+            last_sign = self._layout.spool(claim.id).stat().st_mtime
+            attempt["wall_seconds"] = round(max(last_sign - heard["started"], 0), 3)
+            scratch = self._layout.scratch / claim.body["executor"]
+            processes.end_those_with(SCRATCH_VARIABLE, str(scratch))
+            if workspace := Workspace.left_in(scratch):
+                with contextlib.suppress(PermissionError):  # another user's files
+                    attempt |= workspace.harvest(folder, restore=False)
+        progress = capture.Progress(claims.stage_of(transaction, claim).spec.metrics)
+        for point in capture.read_curve(folder.curve)[0]:
+            progress.add(point["step"], point["metrics"])
+        attempt |= heard | capture.describe(folder, progress)
+        return attempt if "record" in attempt else attempt | {"error": why}
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0

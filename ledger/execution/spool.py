@@ -1,0 +1,145 @@
+"""A claim's spool: an append-only file of checksummed events. Standard library only.
+
+Each line is a CRC-32 in hex, a space, and `[kind, fields]` as canonical JSON. The checksum starts
+from the claim's hash, so that another claim's lines are not taken for this one's.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ledger import canonical
+from ledger.canonical import Json
+from ledger.execution.capture import read_from
+from ledger.provenance import disk
+
+SYNC_SECONDS = 0.8  # with the executor's tick, under a second
+
+
+class SpoolWriter:
+    def __init__(self, path: Path, claim: str) -> None:
+        """Raises FileExistsError if the claim has had an executor already, or has been ended."""
+        path.parent.mkdir(exist_ok=True)
+        self._path = path
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o666)
+        self._seed = zlib.crc32(claim.encode())
+        self._size = 0
+        self._synced_size = 0
+        self._synced_at = time.monotonic()
+
+    def write(self, kind: str, fields: Json) -> None:
+        text = canonical.dumps([kind, fields]).encode()
+        line = rest = b"%08x %s\n" % (zlib.crc32(text, self._seed), text)
+        try:
+            while rest:
+                rest = rest[os.write(self._file, rest) :]
+        except OSError:
+            os.ftruncate(self._file, self._size)  # so that a later event starts on its own line
+            raise
+        self._size += len(line)
+
+    def keep_up(self) -> None:
+        """Sync if that is due. The file's date tells how long a lost attempt had been running."""
+        if time.monotonic() - self._synced_at >= SYNC_SECONDS:
+            self._sync()
+            os.utime(self._file)
+
+    def close(self) -> None:
+        try:
+            self._sync()
+        finally:
+            os.close(self._file)
+
+    def _sync(self) -> None:
+        if self._size > self._synced_size:
+            os.fsync(self._file)
+            if not self._synced_size:
+                disk.sync([self._path.parent])
+            self._synced_size = self._size
+        self._synced_at = time.monotonic()
+
+
+@dataclass
+class Reading:
+    """What a spool holds from some offset on."""
+
+    offset: int
+    """Where to read from next time: before the attempt that is under way, if one is."""
+    size: int = 0
+    environments: list[Json] = field(default_factory=list)
+    finished: list[Json] = field(default_factory=list)
+    under_way: Json | None = None
+    """An attempt that has begun and not finished, with what has been heard of it since."""
+    cut_short: list[Json] = field(default_factory=list)
+    """Attempts that were followed by another without finishing: a line was damaged."""
+    closed: Json | None = None
+    after_closing: list[Json] = field(default_factory=list)
+
+
+def read(path: Path, claim: str, offset: int = 0) -> Reading:
+    """Never fails on a spool's contents. A torn last line is left for later."""
+    data = read_from(path, offset)
+    reading = Reading(offset, offset + len(data))
+    seed, position = zlib.crc32(claim.encode()), offset
+    for line in data.split(b"\n")[:-1]:
+        position += len(line) + 1
+        if event := _event(line, seed):
+            _add(reading, *event)
+        if reading.under_way is None:
+            reading.offset = position
+    return reading
+
+
+def damaged_lines(path: Path, claim: str) -> int:
+    """Lines that are torn, edited or another claim's."""
+    seed = zlib.crc32(claim.encode())
+    *lines, torn = path.read_bytes().split(b"\n")
+    return bool(torn) + sum(not _is_sound(line, seed) for line in lines)
+
+
+def _is_sound(line: bytes, seed: int) -> bool:
+    return line[:9] == b"%08x " % zlib.crc32(line[9:], seed)
+
+
+def _event(line: bytes, seed: int) -> tuple[str, Json] | None:
+    if not _is_sound(line, seed):
+        return None
+    try:
+        kind, fields = canonical.loads(line[9:].decode())
+        return (kind, fields) if _REQUIRED[kind] <= fields.keys() else None
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        return None
+
+
+_STARTED = {"index", "started", "device", "environment", "cores"}
+_REQUIRED: dict[str, set[str]] = {
+    "environment": {"kind"},
+    "started": _STARTED,
+    "progress": {"progress"},
+    "returned": {"record"},
+    "finished": _STARTED | {"outcome", "wall_seconds"},
+    "closed": {"left"},
+}
+
+
+def _add(reading: Reading, kind: str, fields: Json) -> None:
+    running = reading.under_way
+    if reading.closed is not None:
+        reading.after_closing.append(fields)
+    elif kind == "environment":
+        reading.environments.append(fields)
+    elif kind in ("progress", "returned"):
+        if running is not None:
+            running.update(fields)
+    else:
+        if running is not None and (kind != "finished" or fields["index"] != running["index"]):
+            reading.cut_short.append(running)
+        reading.under_way = fields if kind == "started" else None
+        if kind == "finished":
+            reading.finished.append(fields)
+        elif kind == "closed":
+            reading.closed = fields

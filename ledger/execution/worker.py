@@ -1,0 +1,292 @@
+"""A local worker: it claims cells, hands them to its executors, and collects their spools."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import selectors
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from ledger.errors import LedgerError, Stopped
+from ledger.execution import idling, liveness, locks
+from ledger.execution.collector import Collected, Collector
+from ledger.execution.devices import Devices
+from ledger.execution.executor import device_of
+from ledger.execution.local import LocalExecutor, fault_of
+from ledger.execution.setups import Setups, jobs_of, usable_cores
+from ledger.execution.ticket import CRASHES_IN_A_ROW, Summary, Ticket, crash_streak
+from ledger.provenance.environment import find_python
+from ledger.provenance.gpu import Gpu
+from ledger.registry import claims
+from ledger.registry.registry import Registry
+from ledger.state.outline import FrozenStage, Outline
+from ledger.state.standing import standing
+from ledger.store.chain import Entry
+
+_TICK_SECONDS = 0.25
+_LOOK_AROUND_SECONDS = 2.0  # between looks at other workers' claims
+_BATCH_SECONDS = 0.5  # of work to a claim, so that its commits cost little
+_BUDGET_SECONDS = 5.0  # after which a batch that has turned slow gives the rest back
+_LARGEST_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class WorkOptions:
+    names: Sequence[str] = ()
+    """The protocols or stages to work on; all of them if empty."""
+    gpu: str | None = None
+    jobs: int | None = None
+    share: bool = False
+    python: str | None = None
+    inputs: Mapping[str, Path] = field(default_factory=dict)
+    wait: bool = False
+    """Stay for work that is frozen later."""
+    until_done: bool = False
+    """Stay while other workers still run cells of these stages."""
+
+
+class Observer:
+    """What a worker tells whoever watches it."""
+
+    def remark(self, text: str) -> None: ...
+
+    def collected(self, collected: Collected) -> None: ...
+
+    def claimed(self, stage: FrozenStage) -> None: ...
+
+    def tick(self) -> None: ...
+
+
+class CrashedTooOften(Stopped):
+    def __init__(self, stage: FrozenStage, claim: Entry, cell: int, error: str | None) -> None:
+        self.stage, self.claim, self.cell = stage, claim, cell
+        super().__init__(
+            f"Stopped: {CRASHES_IN_A_ROW} cells of {stage.name} crashed in a row. "
+            f"The last one:\n{error}"
+        )
+
+
+@dataclass
+class _Slot:
+    executor: LocalExecutor | None = None
+    gpus: tuple[Gpu, ...] = ()
+    busy: tuple[FrozenStage, Entry, Ticket] | None = None
+
+
+class Worker:
+    def __init__(self, registry: Registry, options: WorkOptions, observer: Observer) -> None:
+        self._registry = registry
+        self._layout = registry.layout
+        self._options = options
+        self._observer = observer
+        self._stages(registry.outline())  # a misspelt name fails before anything starts
+        self.devices = Devices(options.gpu, options.jobs, options.share)
+        self._setups = Setups(registry, find_python(options.python), options.inputs)
+        self._collector = Collector(registry)
+        self._slots = [_Slot() for _ in range(self.devices.slots)]
+        self._answers = selectors.DefaultSelector()
+        self._batch: dict[int, int] = {}
+        self._streak = 0
+        self._cores = 1
+        self._said: set[str] = set()
+        self._look_around_at = 0.0
+        self._failure: LedgerError | None = None
+        self.interrupts = 0
+
+    def interrupt(self) -> None:
+        """Safe in a signal handler. The first stops cells in good order; the next kills them."""
+        self.interrupts += 1
+        for slot in self._slots:
+            if slot.executor is not None and slot.busy:
+                (slot.executor.interrupt if self.interrupts == 1 else slot.executor.kill)()
+
+    def run(self) -> None:
+        """Returns when nothing is left for this worker, or once it has been interrupted."""
+        self._name, lock = locks.take(self._layout, "worker")
+        try:
+            while self._step():
+                pass
+        finally:
+            self._shut_down()
+            os.close(lock)
+            locks.remove(self._layout, self._name)
+        if self._failure is not None:
+            raise self._failure
+
+    @property
+    def _busy(self) -> list[_Slot]:
+        return [slot for slot in self._slots if slot.busy]
+
+    def _step(self) -> bool:
+        stopping = self.interrupts or self._failure
+        if time.monotonic() >= self._look_around_at or not self._busy:
+            self._look_around()
+        stages = self._stages(self._registry.outline())
+        if not stopping:
+            self._dispatch(stages)
+        # After the dispatch, so that executors work while their last results are written.
+        moved_on = self._collect()
+        for slot in self._busy:
+            assert slot.busy is not None and slot.executor is not None
+            if slot.busy[0].seq in {stage.seq for stage in stages if stage.closed}:
+                slot.executor.interrupt()
+        self._observer.tick()
+        if moved_on and not stopping and len(self._busy) < len(self._slots):
+            return True
+        if not self._busy and (stopping or not self._worth_staying()):
+            return False
+        self._await_answers()
+        return True
+
+    def _stages(self, outline: Outline) -> list[FrozenStage]:
+        if not self._options.names:
+            return list(outline.stages)
+        return list(dict.fromkeys(s for name in self._options.names for s in outline.named(name)))
+
+    def _look_around(self) -> None:
+        """Recover what dead workers left, and share the cores with those alive."""
+        layout = self._layout
+        if time.monotonic() >= self._look_around_at:
+            self._look_around_at = time.monotonic() + _LOOK_AROUND_SECONDS
+            self._observer.collected(self._collector.collect(lambda claim: not self._owns(claim)))
+            self._collector.sweep()
+        ours = {slot.executor.name for slot in self._slots if slot.executor}
+        others = [name for name in locks.names(layout, "executor") if name not in ours]
+        running = len(self._slots) + sum(locks.is_held(layout, name) for name in others)
+        self._cores = max(usable_cores() // running, 1)
+
+    def _owns(self, claim: Entry) -> bool:
+        return bool(claim.body.get("worker") == self._name)
+
+    def _collect(self) -> bool:
+        collected = self._collector.collect(self._owns)
+        self._observer.collected(collected)
+        return bool(collected.ends)
+
+    def _dispatch(self, stages: Sequence[FrozenStage]) -> None:
+        runnable = [stage for stage in stages if standing(stage).state == "open"]
+        for slot in self._slots:
+            while runnable and not slot.busy and not self.interrupts:
+                try:
+                    if not self._claim(slot, runnable[0]):
+                        runnable.pop(0)
+                except LedgerError as error:
+                    if isinstance(error, Stopped):
+                        raise
+                    self._failure = error  # cells that are running may still finish
+                    return
+
+    def _claim(self, slot: _Slot, stage: FrozenStage) -> bool:
+        for gpus in self.devices.combinations(self.devices.needed(stage.spec.gpus), slot.gpus):
+            cards = [asdict(card) for card in gpus]
+            device = device_of(cards)
+            with self._registry.reading() as reader:
+                if not claims.claimable(reader, stage, device, 1):
+                    continue
+                to_run = reader.tally(stage).to_run
+            if not self.devices.acquire(gpus):
+                continue
+            setup = self._setups.checked(stage)
+            setup["gpus"], setup["cores"] = cards, self._cores
+            executor = self._executor(slot)
+            # Towards the end, leave some for the other executors.
+            size = min(self._batch.get(stage.seq, 1), to_run // (2 * len(self._slots)) + 1)
+            with self._registry.writing() as transaction:
+                stage = transaction.outline.by_seq[stage.seq]
+                cells = claims.claimable(transaction, stage, device, size)
+                if not cells or self.interrupts:
+                    continue
+                jobs = jobs_of(transaction, stage, cells)
+                place = {"host": socket.gethostname(), "device": device}
+                claim = claims.claim(
+                    transaction, stage, cells, worker=self._name, executor=executor.name, **place
+                )
+            ticket = Ticket(claim=claim.id, setup=setup, jobs=jobs, budget=_BUDGET_SECONDS)
+            ticket["streak"] = self._streak
+            slot.busy, slot.gpus = (stage, claim, ticket), gpus
+            self.devices.occupy(gpus, stage.spec.reuse_process)
+            executor.send(ticket)
+            self._observer.claimed(stage)
+            return True
+        return False
+
+    def _executor(self, slot: _Slot) -> LocalExecutor:
+        if slot.executor is not None and not slot.executor.alive:
+            self._retire(slot)
+        if slot.executor is None:
+            slot.executor = LocalExecutor(self._layout)
+            self._answers.register(slot.executor, selectors.EVENT_READ, slot)
+        return slot.executor
+
+    def _retire(self, slot: _Slot) -> None:
+        if slot.executor is not None:
+            self._answers.unregister(slot.executor)
+            slot.executor.close()
+            slot.executor = None
+
+    def _await_answers(self) -> None:
+        if self.interrupts:  # also reaches a claim that was made as the signal came
+            for slot in self._busy:
+                assert slot.executor is not None
+                slot.executor.interrupt()
+        setbacks = False
+        for key, _ in self._answers.select(_TICK_SECONDS):
+            slot: _Slot = key.data
+            assert slot.executor is not None
+            busy, slot.busy = slot.busy, None
+            summary: Summary | None = slot.executor.answer()
+            self._failure = self._failure or fault_of(summary)
+            if busy is not None:
+                self.devices.vacate(slot.gpus)
+                outcomes = summary.get("outcomes", []) if summary else []
+                if summary and outcomes:
+                    self._learn(*busy, summary)
+                if set(outcomes) <= {"finished", "timeout"} and outcomes:
+                    continue
+                setbacks = True
+                if summary and "fault" not in summary and "interrupted" not in outcomes:
+                    continue
+            self._retire(slot)
+        if setbacks:  # their cells go back before the next claim, and keep their turn
+            self._collect()
+
+    def _learn(self, stage: FrozenStage, claim: Entry, ticket: Ticket, summary: Summary) -> None:
+        done = sum(outcome is not None for outcome in summary["outcomes"])
+        if done:
+            fitting = int(_BATCH_SECONDS * done / max(summary["seconds"], 1e-6))
+            self._batch[stage.seq] = max(min(fitting, 32 * done, _LARGEST_BATCH), 1)
+        for job, outcome in zip(ticket["jobs"], summary["outcomes"], strict=True):
+            self._streak = crash_streak(self._streak, job, outcome)
+            if self._streak >= CRASHES_IN_A_ROW and self._failure is None:
+                self._failure = CrashedTooOften(stage, claim, job["index"], summary["error"])
+
+    def _worth_staying(self) -> bool:
+        with self._registry.reading() as reader:
+            stages = self._stages(reader.outline)
+            stay, remarks = idling.assess(reader, stages, self.devices, self._options.until_done)
+            for claim in (each.claim for each in reader.open_spools()):
+                if self._owns(claim) or liveness.dying(self._layout, claim):
+                    stay, self._look_around_at = True, 0.0
+        for text in remarks:
+            if text not in self._said:
+                self._said.add(text)
+                self._observer.remark(text)
+        return stay or self._options.wait
+
+    def _shut_down(self) -> None:
+        for slot in self._slots:
+            if slot.executor is not None:
+                if slot.busy:
+                    slot.executor.interrupt()
+                slot.executor.dismiss()
+        for slot in self._slots:
+            self._retire(slot)
+        self.devices.close()
+        self._answers.close()
+        with contextlib.suppress(Stopped):  # with a full disk, the spools wait for the next worker
+            self._collect()
+            self._collector.sweep()
