@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: demo test lint
+
+# A real study to its verdict, in a new folder. Needs no torch.
+demo: .venv/core-installed
+	cd "$$(mktemp -d)" && "$(BIN)/ledger" init && \
+		"$(BIN)/ledger" run welch.yaml --jobs 2 --python "$(BIN)/python" && \
+		"$(BIN)/ledger" verify && echo "Look around with: cd $$PWD && $(BIN)/ledger tui"
+
+test: .venv/dev-installed
+	"$(BIN)/pytest" -q -n auto --dist worksteal
+
+lint: .venv/dev-installed
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+.venv/bin/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/core-installed: pyproject.toml | .venv/bin/pip
+	"$(BIN)/pip" install --quiet --editable .
+	touch $@
+
+.venv/dev-installed: pyproject.toml | .venv/bin/pip
+	"$(BIN)/pip" install --quiet --editable '.[torch,dev]'
+	touch $@ .venv/core-installed

@@ -1,0 +1,92 @@
+"""A stage's cells and records as plain dicts."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ledger import metrics
+from ledger.api.status import open_claims
+from ledger.canonical import Json
+from ledger.registry.registry import Registry
+from ledger.state.cells import CellState, StageCells
+from ledger.state.outline import FrozenStage
+from ledger.store import entries
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some would take longer than reading them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _read(registry: Registry, stage: FrozenStage) -> list[CellState]:
+    """Not the registry's own copy, since the caller gets these dicts to keep."""
+    cells = StageCells(stage)
+    for page in entries.scan(registry.database, entries.column.stage == stage.seq):
+        cells.add(page)
+    return cells.cells
+
+
+@_without_collections()
+def cells(registry: Registry, name: str) -> list[Json]:
+    running = {
+        (claim["stage_seq"], claim["running"]["index"])
+        for claim in open_claims(registry)
+        if claim["running"]
+    }
+    found = []
+    for stage in registry.outline().named(name):
+        hidden, marks = stage.hidden, {"imported": True} if stage.imported else {}
+        for cell in _read(registry, stage):
+            is_running = cell.state == "queued" and (stage.seq, cell.index) in running
+            found.append(
+                {
+                    "id": cell.id,
+                    "stage": stage.spec.name,
+                    "params": cell.params,
+                    "state": "running" if is_running else cell.state,
+                    "attempts": cell.attempts + is_running,
+                    "metrics": {} if hidden or cell.metrics is None else cell.metrics,
+                    **marks,
+                }
+            )
+    return found
+
+
+@_without_collections()
+def records(registry: Registry, name: str) -> list[Json]:
+    return [
+        flat_record(stage, cell)
+        for stage in registry.outline().named(name)
+        for cell in _read(registry, stage)
+        if cell.metrics is not None
+    ]
+
+
+def flat_record(stage: FrozenStage, cell: CellState) -> Json:
+    """A name that is taken gets the prefix `params.` or `metrics.`."""
+    row: Json = {
+        "id": cell.id,
+        "stage": stage.spec.name,
+        "state": cell.state,
+        "attempts": cell.attempts,
+        "wall_seconds": cell.wall_seconds,
+        "device": cell.device,
+    }
+    if stage.imported:
+        row["imported"] = True
+    results = {} if stage.hidden else metrics.flattened(cell.metrics or {})
+    for prefix, values in (("params.", cell.params), ("metrics.", results)):
+        if row.keys().isdisjoint(values):
+            row |= values
+        else:
+            row |= {prefix + key if key in row else key: item for key, item in values.items()}
+    return row

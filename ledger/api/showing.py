@@ -1,0 +1,149 @@
+"""Finding one row by its ID or name, and showing it, its log, or the rows around it."""
+
+from __future__ import annotations
+
+import re
+
+from ledger.api.status import open_claims
+from ledger.canonical import Json
+from ledger.errors import BadInput
+from ledger.execution.capture import read_curve
+from ledger.registry.registry import Registry
+from ledger.state import rows
+from ledger.state.outline import FrozenStage
+from ledger.store import entries
+from ledger.store.chain import SPENDS_A_RETRY, Entry
+from ledger.store.layout import AttemptFolder
+from ledger.store.schema import IN_OUTLINE
+from ledger.wording import counted, short
+
+
+def is_name(registry: Registry, text: str) -> bool:
+    return text in registry.outline().protocols or not re.fullmatch("[0-9a-fA-F]+", text)
+
+
+def find(registry: Registry, id: str) -> Entry:
+    if is_name(registry, id):
+        stage = registry.outline().named(id)[-1]
+        return stage.entry if "/" in id or stage.imported else stage.protocol.versions[-1]
+    with registry.reading() as reader:
+        found = entries.with_prefix(reader.connection, id.lower(), limit=5)
+    if not found:
+        raise BadInput(
+            f"No row's hash starts with {id}. `ledger cells NAME` and `history` list IDs."
+        )
+    if len({entry.id for entry in found}) > 1:
+        some = ", ".join(f"{entry.id[: len(id) + 6]} ({entry.kind})" for entry in found)
+        raise BadInput(f"Several rows start with {id}: {some}. Give more digits.")
+    return found[0]
+
+
+def cell_of(registry: Registry, entry: Entry) -> Entry:
+    """The cell that a cell, attempt or record row is about."""
+    if entry.stage is None or entry.cell is None:
+        raise BadInput(f"{short(entry.id)} is a {entry.kind}, not a cell: see `ledger cells NAME`.")
+    with registry.reading() as reader:
+        return entries.of_cell(reader.connection, entry.stage, entry.cell)[0]
+
+
+def show(registry: Registry, id: str) -> Json:
+    entry, outline = find(registry, id), registry.outline()
+    if entry.kind == "cell":
+        assert entry.stage is not None and entry.cell is not None
+        return cell_details(registry, outline.by_seq[entry.stage], entry.cell)
+    return rows.shown(outline, entry)
+
+
+def cell_details(registry: Registry, stage: FrozenStage, index: int) -> Json:
+    """A cell with every attempt, the running one included."""
+    claims = open_claims(registry)
+    with registry.reading() as reader:
+        cell, *later = entries.of_cell(reader.connection, stage.seq, index)
+        outline = reader.outline
+    record = next((row for row in later if row.kind == "record"), None)
+    ended = [row for row in later if row.kind == "attempt"]
+    attempts = [rows.shown(outline, row)["body"] | {"id": row.id} for row in ended]
+    state = record.body["state"] if record else _state_without_record(stage, index, ended)
+    for claim in claims:
+        running = claim["running"] or {}
+        is_new = claim["id"] not in {attempt["claim"] for attempt in attempts}
+        if (claim["stage_seq"], running.get("index")) == (stage.seq, index) and is_new:
+            attempts.append(running | {"id": None, "claim": claim["id"], "outcome": "running"})
+            state = "running"
+    for attempt in attempts:
+        attempt["folder"] = str(registry.layout.attempt(attempt["claim"], index).path)
+    return {
+        "id": cell.id,
+        "kind": "cell",
+        "protocol": stage.protocol.name,
+        "stage": stage.spec.name,
+        "index": index,
+        "params": cell.body["params"],
+        "selections": cell.body.get("selections", {}),
+        "revision": stage.revision,
+        "state": state,
+        "blind": stage.hidden,
+        "imported": bool(stage.imported),
+        "record": record and record.id,
+        "metrics": record.body["metrics"] if record and not stage.hidden else {},
+        "attempts": attempts,
+    }
+
+
+def _state_without_record(stage: FrozenStage, index: int, attempts: list[Entry]) -> str:
+    retries = [e.seq for e in stage.events if e.kind == "retry" and index in e.body["cells"]]
+    since = max(retries, default=0)
+    spent = sum(row.seq > since and row.body["outcome"] in SPENDS_A_RETRY for row in attempts)
+    return "failed" if spent > stage.spec.retries else "queued"
+
+
+def attempt_of(registry: Registry, id: str, number: int | None) -> Json:
+    """The attempt that an ID and an optional number, from 1, stand for."""
+    entry = find(registry, id)
+    if entry.kind in ("try", "tried", "replay"):
+        run = entry.body.get("run", entry.id)
+        stage = None if entry.stage is None else registry.outline().by_seq[entry.stage]
+        return {
+            "outcome": entry.body.get("outcome"),
+            "error": entry.body.get("error"),
+            "folder": str(registry.layout.attempt(run, 0).path),
+            "blind": bool(stage and stage.hidden),
+            "number": 1,
+        }
+    cell = cell_of(registry, entry)
+    details = show(registry, cell.id)
+    attempts = details["attempts"]
+    if not attempts:
+        raise BadInput(f"Cell {short(cell.id)} has had no attempt, so it has no log.")
+    if number is None:
+        ids = [attempt["id"] for attempt in attempts]
+        number = ids.index(entry.id) + 1 if entry.id in ids else len(ids)
+    if not 1 <= number <= len(attempts):
+        raise BadInput(f"Cell {short(cell.id)} has had {counted(len(attempts), 'attempt')}.")
+    return {"error": None, **attempts[number - 1], "blind": details["blind"], "number": number}
+
+
+def logs(registry: Registry, id: str, number: int | None) -> Json:
+    attempt = attempt_of(registry, id, number)
+    folder, readable = AttemptFolder(attempt["folder"]), not attempt["blind"]
+    has_log = readable and folder.log.exists()
+    return {
+        "attempt": attempt["number"],
+        **{key: attempt[key] for key in ("outcome", "error", "blind")},
+        "log": folder.log.read_bytes().decode(errors="replace") if has_log else "",
+        "curve": read_curve(folder.curve)[0] if readable else [],
+    }
+
+
+def history(registry: Registry, name: str | None, everything: bool) -> list[Json]:
+    outline = registry.outline()
+    conditions: list[entries.Condition] = [] if everything else [IN_OUTLINE]
+    protocol, _, stage = (name or "").partition("/")
+    if name is not None:
+        if stage or not outline.events(protocol):  # a name that was only tried has a history too
+            outline.named(name)
+        conditions.append(entries.column.protocol == protocol)
+    found = [entry for page in entries.scan(registry.database, *conditions) for entry in page]
+    outline = registry.outline()  # now it knows every stage that those rows name
+    shown = (rows.shown(outline, entry) for entry in found)
+    return [row for row in shown if not stage or row["stage"] in (stage, None)]

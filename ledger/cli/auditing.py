@@ -1,0 +1,5 @@
+"""Commands for reviewers: verify, export, replay and import."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Commands that hand cells to Slurm."""
+
+import click
+
+COMMANDS: list[click.Command] = []

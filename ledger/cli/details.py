@@ -1,0 +1,192 @@
+"""Status, a cell and a row, as the terminal shows them."""
+
+from __future__ import annotations
+
+import json
+import time
+
+from ledger import canonical, metrics, wording
+from ledger.canonical import Json
+from ledger.cli import output
+from ledger.cli.output import Piece, bold, dim, say
+from ledger.state import rows
+from ledger.wording import counted, listed, short
+
+_CLAIMS_SHOWN = 16
+
+
+def counts_text(stage: Json) -> str:
+    """What stands out in a stage's status, beside its number of records."""
+    counts = stage["counts"]
+    unusual = ("running", "failed", "nonfinite", "timeout")
+    parts = [f"{counts[state]:,} {state}" for state in unusual if counts[state]]
+    if stage["seconds_left"] is not None:
+        parts.append(f"{wording.duration(max(stage['seconds_left'], 1))} left")
+    return ", ".join(parts)
+
+
+def records_in(stage: Json) -> int:
+    return sum(stage["counts"][state] for state in ("ok", "nonfinite", "timeout"))
+
+
+def show_status(status: Json) -> None:
+    if not status["protocols"]:
+        say("Nothing is frozen yet. Start with `ledger run FILE`.")
+    lines: list[list[Piece]] = []
+    for protocol in status["protocols"]:
+        for stage in protocol["stages"]:
+            remarks = [
+                stage["outcome"] or stage["reason"],
+                counts_text(stage),
+                stage["blind"] and "blind",
+                stage["imported"] and "NOT PREREGISTERED",
+                protocol["follows"] and f"follows {protocol['follows']}",
+            ]
+            lines.append(
+                [
+                    bold(f"{protocol['name']}/{stage['name']}"),
+                    stage["role"],
+                    f"{records_in(stage):,}/{stage['cells']:,}",
+                    f"{stage['core_hours']:.2f}",
+                    output.state(stage["verdict"]),
+                    "; ".join(filter(None, remarks)),
+                ]
+            )
+    if lines:
+        output.table(lines, ["stage", "role", "records", "core-hours", "verdict", ""])
+    _show_claims(status["claims"])
+    say(dim(f"\nReceipt: {status['receipt']}"))
+
+
+def _show_claims(claims: list[Json]) -> None:
+    if not claims:
+        return
+    say()
+    lines = []
+    for claim in claims[:_CLAIMS_SHOWN]:
+        running = claim["running"]
+        if running:
+            doing = f"running for {wording.duration(max(time.time() - running['started'], 0))}"
+            doing += _progress(running)
+        else:
+            doing = (
+                "waiting" if claim["alive"] else "over: the next worker or `ledger collect` ends it"
+            )
+        device = (running or claim).get("device", "")
+        lines.append((short(claim["id"]), claim["stage"], f"{claim['cells']:,}", device, doing))
+    output.table(lines, ["claim", "stage", "cells", "device", ""])
+    if len(claims) > _CLAIMS_SHOWN:
+        say(f"and {counted(len(claims) - _CLAIMS_SHOWN, 'more claim')}")
+
+
+def _progress(attempt: Json) -> str:
+    progress = attempt.get("progress")
+    if progress is None:
+        return ""
+    last = listed(
+        [wording.metrics({name: item}) for name, item in progress["last"].items()], 4, " "
+    )
+    return f", at step {wording.value(progress['step'])} with {last}"
+
+
+def show_cells(cells: list[Json]) -> None:
+    """Parameters that are the same in every cell are left out."""
+    if not cells:
+        say("No cells. A stage that needs a selection gets its cells once that is made.")
+    for stage in dict.fromkeys(cell["stage"] for cell in cells):
+        own = [cell for cell in cells if cell["stage"] == stage]
+        keys = dict.fromkeys(key for cell in own for key in cell["params"])
+        first = own[0]["params"]
+        axes = [
+            key for key in keys if any(cell["params"].get(key) != first.get(key) for cell in own)
+        ]
+        results = [metrics.flattened(cell["metrics"]) for cell in own]
+        names = list(dict.fromkeys(name for result in results for name in result))
+        say(bold(stage), "  NOT PREREGISTERED" if own[0].get("imported") else "")
+        output.table(
+            (
+                [
+                    short(cell["id"]),
+                    *(_entry(cell["params"], axis, None) for axis in axes),
+                    output.state(cell["state"]),
+                    str(cell["attempts"]),
+                    *(_entry(result, name, 6) for name in names),
+                ]
+                for cell, result in zip(own, results, strict=True)
+            ),
+            ["id", *axes, "state", "attempts", *names],
+        )
+
+
+def _entry(values: Json, key: str, digits: int | None) -> str:
+    text = wording.value(values[key], digits) if key in values else ""
+    return text if len(text) <= 40 else f"{text[:37]}..."
+
+
+def show_cell(cell: Json) -> None:
+    say(bold(f"cell {cell['id']}"))
+    facts: list[tuple[str, Piece]] = [
+        (
+            "stage",
+            f"{cell['protocol']}/{cell['stage']}" + (" (NOT PREREGISTERED)" * cell["imported"]),
+        ),
+        ("state", output.state(cell["state"])),
+        ("params", wording.levels(cell["params"])),
+        *((f"selected {name}", short(id)) for name, id in cell["selections"].items()),
+    ]
+    if cell["revision"]:
+        facts.append(("revision", rows.revision(cell["revision"])))
+    output.table(facts, indent="  ")
+    if cell["metrics"]:
+        say(bold("metrics"))
+        flat = metrics.flattened(cell["metrics"])
+        output.table(
+            ((name, wording.value(item, None)) for name, item in flat.items()), indent="  "
+        )
+    elif cell["blind"]:
+        say("This stage is blind: its metrics stay hidden until it is complete.")
+    for number, attempt in enumerate(cell["attempts"], 1):
+        _show_attempt(number, attempt)
+
+
+def _show_attempt(number: int, attempt: Json) -> None:
+    say(bold(f"attempt {number} "), output.state(attempt["outcome"]), _progress(attempt))
+    seconds = attempt.get("wall_seconds", max(time.time() - attempt["started"], 0))
+    facts = {
+        "id": attempt["id"] and short(attempt["id"]),
+        "started": wording.moment(attempt["started"]),
+        "wall time": wording.duration(seconds),
+        "peak memory": attempt.get("peak_memory") and wording.size(attempt["peak_memory"]),
+        "device": attempt["device"],
+        "slurm": wording.levels(attempt.get("slurm", {})),
+        "environment": short(attempt["environment"]),
+        "artifacts": listed(list(attempt.get("artifacts", ()))),
+        "folder": not {"log", "curve", "artifacts"}.isdisjoint(attempt) and attempt["folder"],
+    }
+    output.table(((name, fact) for name, fact in facts.items() if fact), indent="  ")
+    if "error" in attempt:
+        say("  ", attempt["error"].replace("\n", "\n  "))
+
+
+def show_row(row: Json) -> None:
+    place = "/".join(filter(None, [row["protocol"], row["stage"]]))
+    say(bold(f"{row['kind']} {row['id']}"), dim(f"  row {row['seq']} of {place}"))
+    say(row["summary"])
+    say(json.dumps(canonical.tagged(row["body"]), indent=2, ensure_ascii=False))
+
+
+def show_history(history: list[Json]) -> None:
+    output.table(
+        (
+            [
+                str(row["seq"]),
+                wording.moment(row["time"]) if row["time"] else "",
+                short(row["id"]),
+                output.state(row["kind"]),
+                "/".join(filter(None, [row["protocol"], row["stage"]])),
+                row["summary"],
+            ]
+            for row in history
+        ),
+        ["row", "time", "id", "kind", "of", ""],
+    )

@@ -1,0 +1,111 @@
+"""Printing. Whatever passes through here is shown as text, never obeyed by the terminal."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import click
+
+from ledger import canonical
+from ledger.wording import printable
+
+_COLOURS = {
+    **dict.fromkeys(["pass", "ok", "complete", "finished"], "green"),
+    **dict.fromkeys(["fail", "failed", "crashed", "lost", "refusal"], "red"),
+    **dict.fromkeys(["incomplete", "nonfinite", "timeout", "interrupted"], "yellow"),
+    **dict.fromkeys(["blocked", "abandoned"], "magenta"),
+    "running": "cyan",
+}
+
+
+class Styled(NamedTuple):
+    text: str
+    colour: str | None = None
+    bold: bool = False
+    dim: bool = False
+
+
+Piece = str | Styled
+
+
+def state(word: str, text: str | None = None, *, bold: bool = False) -> Styled:
+    """A state, outcome or verdict in its colour."""
+    return Styled(word if text is None else text, _COLOURS.get(word), bold)
+
+
+def bold(text: str) -> Styled:
+    return Styled(text, bold=True)
+
+
+def dim(text: str) -> Styled:
+    return Styled(text, dim=True)
+
+
+def _text(piece: Piece) -> str:
+    return printable(piece if isinstance(piece, str) else piece.text)
+
+
+def _paint(piece: Piece, text: str, colours: bool) -> str:
+    if isinstance(piece, str) or not colours:
+        return text
+    return click.style(text, fg=piece.colour, bold=piece.bold or None, dim=piece.dim or None)
+
+
+def _has_colours(err: bool) -> bool:
+    return (sys.stderr if err else sys.stdout).isatty() and not os.environ.get("NO_COLOR")
+
+
+def say(*pieces: Piece, err: bool = False) -> None:
+    colours = _has_colours(err)
+    line = "".join(_paint(piece, _text(piece), colours) for piece in pieces)
+    print(line, file=sys.stderr if err else sys.stdout, flush=True)
+
+
+def complain(message: str) -> None:
+    first, newline, rest = message.partition("\n")
+    say(Styled(first, "red"), newline + rest, err=True)
+
+
+def raw(text: str, *, err: bool = False) -> None:
+    """A program's output. A carriage return would let one line hide another, so it ends one."""
+    lines = printable(text.replace("\r\n", "\n").replace("\r", "\n"))
+    print(lines, end="", file=sys.stderr if err else sys.stdout, flush=True)
+
+
+def table(rows: Iterable[Sequence[Piece]], header: Sequence[str] = (), indent: str = "") -> None:
+    """Aligned columns, a line to a row. Rich would take seconds over a large stage."""
+    pieces = [[*map(dim, header)], *rows] if header else list(rows)
+    texts = [
+        [_text(piece).replace("\n", "\\n").replace("\t", " ") for piece in row] for row in pieces
+    ]
+    widths = [max(map(_width, column)) for column in zip(*texts, strict=True)]
+    colours = _has_colours(False)
+    for row, row_texts in zip(pieces, texts, strict=True):
+        padded = (
+            _paint(piece, text, colours) + " " * (min(width, 60) - _width(text))
+            for piece, text, width in zip(row, row_texts, widths, strict=True)
+            if width
+        )
+        print(indent + "  ".join(padded).rstrip())
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def document(value: Any) -> None:
+    """Strict JSON: NaN and the infinities are spelled as in the ledger."""
+    indent = 2 if sys.stdout.isatty() else None
+    try:
+        text = json.dumps(value, indent=indent, allow_nan=False)
+    except ValueError:
+        text = json.dumps(canonical.tagged(value), indent=indent)
+    print(text)

@@ -1,0 +1,142 @@
+"""A verdict on the terminal. A clean one stays short."""
+
+from __future__ import annotations
+
+import shlex
+
+from ledger import wording
+from ledger.canonical import Json
+from ledger.cli import output
+from ledger.cli.output import Piece, Styled, bold, dim, say
+from ledger.state.rows import choice
+from ledger.wording import counted
+
+_NAMED = 5
+
+
+def show_verdict(report: Json, *, briefly: bool = False) -> None:
+    verdict = report["verdict"]
+    name = f"{report['protocol']}/{report['stage']}"
+    detail = report["outcome"] or report["reason"]
+    say(
+        bold(name),
+        "  ",
+        output.state(verdict, verdict.upper(), bold=True),
+        f": {detail}" if detail else "",
+        dim("" if report["role"] == "confirmation" else f"  ({report['role']})"),
+        Styled("" if report["preregistered"] else "  NOT PREREGISTERED", "red", bold=True),
+    )
+    if not briefly:
+        if report["question"]:
+            say(report["question"])
+        _completeness(report, name)
+        _gates(report)
+        _values(report["values"])
+    _selections(report["selections"])
+    if not briefly:
+        follows = [
+            f"{each['stage']}: {each['verdict']}"
+            + (f" ({each['outcome']})" if each["outcome"] else "")
+            for each in report["follows"]
+        ]
+        _section("Follows", follows)
+        _section("Limits", report["limits"])
+        _section("Caveats", [caveat["text"] for caveat in report["caveats"]])
+        _section("Notes", [note["text"] for note in report["notes"]])
+
+
+def _completeness(report: Json, name: str) -> None:
+    counts = report["counts"]
+    found = ", ".join(f"{number:,} {state}" for state, number in counts.items() if number)
+    say(dim(counted(report["cells"], "cell") + (f": {found}" if found else "")))
+    if report["verdict"] != "incomplete":
+        return
+    if missing := report["missing"]:
+        names = [f"{wording.levels(cell['levels'])} ({cell['state']})".strip() for cell in missing]
+        more = counts["queued"] + counts["failed"] - _NAMED
+        say(f"Missing: {'; '.join(names[:_NAMED])}" + (f" and {more:,} more" if more > 0 else ""))
+    if counts["failed"]:
+        say(f'Requeue the failed ones with: ledger retry {shlex.quote(name)} --reason "REASON"')
+    if report["blind"]:
+        say("This stage is blind: its values stay hidden until it is complete.")
+
+
+def _gates(report: Json) -> None:
+    if not report["gates"] or report["verdict"] == "blocked":
+        return
+    say()
+    if report["provisional"] and any(gate["clauses"] for gate in report["gates"]):
+        say(output.state("incomplete", "Provisional values, which decide nothing:"))
+    rows: list[list[Piece]] = []
+    for gate in report["gates"]:
+        word = {True: "pass", False: "fail", None: "..."}[gate["passed"]]
+        clauses = gate["clauses"]
+        if len(clauses) > 1:
+            rows.append([output.state(word), gate["name"], "", dim(gate["reason"] or "")])
+            rows += [["", "", comparison(clause), dim(clause["text"])] for clause in clauses]
+        else:
+            rows.append(
+                [output.state(word), gate["name"], comparison(gate), dim(gate["expression"])]
+            )
+        if gate["passed"] is False:
+            rows += [["", "", "", line] for line in _blame(gate)]
+    output.table(rows, indent="  ")
+
+
+def comparison(result: Json) -> str:
+    """A gate's or a clause's value against its threshold."""
+    if result["value"] is None:
+        return ""
+    if result["operator"] is None or result["threshold"] is None:
+        return _clipped(wording.value(result["value"]))
+    value, threshold = result["value"], result["threshold"]
+    # Rounding must not make a near miss look like a tie.
+    digits = 6 if value == threshold or wording.value(value) != wording.value(threshold) else None
+    sides = [_clipped(wording.value(side, digits)) for side in (value, threshold)]
+    margin = "" if result["margin"] is None else f"  (margin {result['margin']:+.3g})"
+    return f"{sides[0]} {result['operator']} {sides[1]}{margin}"
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= 24 else f"{text[:21]}..."
+
+
+def _blame(gate: Json) -> list[str]:
+    lines = [gate["reason"]] if gate["reason"] and len(gate["clauses"]) <= 1 else []
+    lines += [f"{wording.levels(cell['levels'])}: {cell['why']}" for cell in gate["breaking"][:3]]
+    if gate["breaking_count"] > 3:
+        lines.append(f"and {counted(gate['breaking_count'] - 3, 'more cell')}")
+    return lines
+
+
+def _values(values: list[Json]) -> None:
+    if not values:
+        return
+    say("\n", bold("Descriptive"))
+    rows = []
+    for each in values:
+        points = each["points"][:12]
+        for position, point in enumerate(points):
+            name = "" if position else each["name"]
+            rows.append((name, wording.levels(point["levels"]), wording.value(point["value"])))
+        if not points or each["count"] > len(points):
+            rest = each["reason"] or f"and {each['count'] - len(points):,} more: see --json"
+            rows.append(("" if points else each["name"], "", rest))
+    output.table(rows, indent="  ")
+
+
+def _selections(selections: dict[str, Json]) -> None:
+    for name, selection in selections.items():
+        say(bold(f"Selected {name}"), dim(f"  {wording.short(selection['id'])}"))
+        rows = [
+            (wording.levels(group["levels"]), choice(group), dim(group["why"]))
+            for group in selection["groups"]
+        ]
+        output.table(rows, indent="  ")
+
+
+def _section(title: str, lines: list[str]) -> None:
+    if lines:
+        say("\n", bold(title))
+        for line in lines:
+            say("  - ", line.replace("\n", "\n    "))

@@ -1,0 +1,5 @@
+"""The command that opens the TUI."""
+
+import click
+
+COMMANDS: list[click.Command] = []
