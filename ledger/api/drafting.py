@@ -112,8 +112,8 @@ def _runner_check(registry: Registry | None, workplace: Layout, python: str | No
             place = materials.place(protocol, stage)
             setup = setups.setup_of(materials.layout, stage, tree, place, inputs, interpreter())
             setup["objects"] = str(workplace.objects)
-            error = once.probe(workplace, setup)
-            found[stage.runner, tree] = error and _explained(stage, error, interpreter())
+            failure = once.probe(workplace, setup)
+            found[stage.runner, tree] = failure and _explained(stage, failure, interpreter())
         return found[stage.runner, tree]
 
     return check

@@ -235,7 +235,7 @@ class Worker:
                 slot.executor.interrupt()
         setbacks = False
         for key, _ in self._answers.select(_TICK_SECONDS):
-            slot: _Slot = key.data
+            slot = key.data
             assert slot.executor is not None
             busy, slot.busy = slot.busy, None
             summary: Summary | None = slot.executor.answer()

@@ -61,7 +61,7 @@ def add_attempts(transaction: Transaction, claim: Entry, attempts: Sequence[Json
             continue
         owed.remove(index)
         cell = ids[first + index]
-        body = finished | {"kind": "attempt", "cell": cell, "claim": claim.id}
+        body: Json = finished | {"kind": "attempt", "cell": cell, "claim": claim.id}
         del body["index"]
         result = body.pop("record", None)
         attempt = transaction.append(protocol, body, stage.seq, index)
