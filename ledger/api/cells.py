@@ -6,12 +6,12 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ledger import metrics
 from ledger.api.status import open_claims
 from ledger.canonical import Json
 from ledger.registry.registry import Registry
 from ledger.state.cells import CellState, StageCells
 from ledger.state.outline import FrozenStage
+from ledger.state.records import flat_record
 from ledger.store import entries
 
 
@@ -69,24 +69,3 @@ def records(registry: Registry, name: str) -> list[Json]:
         for cell in _read(registry, stage)
         if cell.metrics is not None
     ]
-
-
-def flat_record(stage: FrozenStage, cell: CellState) -> Json:
-    """A name that is taken gets the prefix `params.` or `metrics.`."""
-    row: Json = {
-        "id": cell.id,
-        "stage": stage.spec.name,
-        "state": cell.state,
-        "attempts": cell.attempts,
-        "wall_seconds": cell.wall_seconds,
-        "device": cell.device,
-    }
-    if stage.imported:
-        row["imported"] = True
-    results = {} if stage.hidden else metrics.flattened(cell.metrics or {})
-    for prefix, values in (("params.", cell.params), ("metrics.", results)):
-        if row.keys().isdisjoint(values):
-            row |= values
-        else:
-            row |= {prefix + key if key in row else key: item for key, item in values.items()}
-    return row
