@@ -10,7 +10,7 @@ import sys
 
 import click
 
-from ledger.cli import acting, auditing, cluster, preparing, reading, watching, working
+from ledger.cli import acting, auditing, cluster, preparing, reading, revisiting, watching, working
 from ledger.cli.options import ledger_option
 from ledger.errors import BadInput, LedgerError, Stopped
 
@@ -34,7 +34,7 @@ def app() -> None:
     """
 
 
-for _module in (preparing, working, cluster, reading, watching, acting, auditing):
+for _module in (preparing, working, cluster, reading, watching, acting, revisiting, auditing):
     for _command in _module.COMMANDS:
         app.add_command(_command)
 
