@@ -10,23 +10,10 @@ from ledger.canonical import Json
 from ledger.cli import output
 from ledger.cli.output import Piece, bold, dim, say
 from ledger.state import rows
-from ledger.wording import counted, listed, short
+from ledger.state.phrases import attempt_facts, counts_text, progress_text, records_in
+from ledger.wording import counted, short
 
 _CLAIMS_SHOWN = 16
-
-
-def counts_text(stage: Json) -> str:
-    """What stands out in a stage's status, beside its number of records."""
-    counts = stage["counts"]
-    unusual = ("running", "failed", "nonfinite", "timeout")
-    parts = [f"{counts[state]:,} {state}" for state in unusual if counts[state]]
-    if stage["seconds_left"] is not None:
-        parts.append(f"{wording.duration(max(stage['seconds_left'], 1))} left")
-    return ", ".join(parts)
-
-
-def records_in(stage: Json) -> int:
-    return sum(stage["counts"][state] for state in ("ok", "nonfinite", "timeout"))
 
 
 def show_status(status: Json) -> None:
@@ -67,7 +54,7 @@ def _show_claims(claims: list[Json]) -> None:
         running = claim["running"]
         if running:
             doing = f"running for {wording.duration(max(time.time() - running['started'], 0))}"
-            doing += _progress(running)
+            doing += progress_text(running)
         else:
             doing = (
                 "waiting" if claim["alive"] else "over: the next worker or `ledger collect` ends it"
@@ -77,16 +64,6 @@ def _show_claims(claims: list[Json]) -> None:
     output.table(lines, ["claim", "stage", "cells", "device", ""])
     if len(claims) > _CLAIMS_SHOWN:
         say(f"and {counted(len(claims) - _CLAIMS_SHOWN, 'more claim')}")
-
-
-def _progress(attempt: Json) -> str:
-    progress = attempt.get("progress")
-    if progress is None:
-        return ""
-    last = listed(
-        [wording.metrics({name: item}) for name, item in progress["last"].items()], 4, " "
-    )
-    return f", at step {wording.value(progress['step'])} with {last}"
 
 
 def show_cells(cells: list[Json]) -> None:
@@ -150,20 +127,8 @@ def show_cell(cell: Json) -> None:
 
 
 def _show_attempt(number: int, attempt: Json) -> None:
-    say(bold(f"attempt {number} "), output.state(attempt["outcome"]), _progress(attempt))
-    seconds = attempt.get("wall_seconds", max(time.time() - attempt["started"], 0))
-    facts = {
-        "id": attempt["id"] and short(attempt["id"]),
-        "started": wording.moment(attempt["started"]),
-        "wall time": wording.duration(seconds),
-        "peak memory": attempt.get("peak_memory") and wording.size(attempt["peak_memory"]),
-        "device": attempt["device"],
-        "slurm": wording.levels(attempt.get("slurm", {})),
-        "environment": short(attempt["environment"]),
-        "artifacts": listed(list(attempt.get("artifacts", ()))),
-        "folder": not {"log", "curve", "artifacts"}.isdisjoint(attempt) and attempt["folder"],
-    }
-    output.table(((name, fact) for name, fact in facts.items() if fact), indent="  ")
+    say(bold(f"attempt {number} "), output.state(attempt["outcome"]), progress_text(attempt))
+    output.table(attempt_facts(attempt), indent="  ")
     if "error" in attempt:
         say("  ", attempt["error"].replace("\n", "\n  "))
 

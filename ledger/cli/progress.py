@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from ledger import wording
 from ledger.api import Ledger
 from ledger.canonical import Json
-from ledger.cli.details import counts_text, records_in
 from ledger.cli.output import say
 from ledger.errors import Stopped
 from ledger.execution.collector import Collected
 from ledger.execution.worker import CrashedTooOften, Observer, Worker
 from ledger.state.outline import FrozenStage
+from ledger.state.phrases import counts_text, records_in
 from ledger.store import entries
 from ledger.wording import counted, printable, short
 

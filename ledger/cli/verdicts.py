@@ -8,6 +8,7 @@ from ledger import wording
 from ledger.canonical import Json
 from ledger.cli import output
 from ledger.cli.output import Piece, Styled, bold, dim, say
+from ledger.state.phrases import comparison
 from ledger.state.rows import choice
 from ledger.wording import counted
 
@@ -81,24 +82,6 @@ def _gates(report: Json) -> None:
         if gate["passed"] is False:
             rows += [["", "", "", line] for line in _blame(gate)]
     output.table(rows, indent="  ")
-
-
-def comparison(result: Json) -> str:
-    """A gate's or a clause's value against its threshold."""
-    if result["value"] is None:
-        return ""
-    if result["operator"] is None or result["threshold"] is None:
-        return _clipped(wording.value(result["value"]))
-    value, threshold = result["value"], result["threshold"]
-    # Rounding must not make a near miss look like a tie.
-    digits = 6 if value == threshold or wording.value(value) != wording.value(threshold) else None
-    sides = [_clipped(wording.value(side, digits)) for side in (value, threshold)]
-    margin = "" if result["margin"] is None else f"  (margin {result['margin']:+.3g})"
-    return f"{sides[0]} {result['operator']} {sides[1]}{margin}"
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= 24 else f"{text[:21]}..."
 
 
 def _blame(gate: Json) -> list[str]:

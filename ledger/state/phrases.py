@@ -1,0 +1,67 @@
+"""Plain words for results and statuses, shared by the command line, the TUI and the report."""
+
+from __future__ import annotations
+
+import time
+
+from ledger import wording
+from ledger.canonical import Json
+from ledger.wording import listed, short
+
+
+def comparison(result: Json) -> str:
+    """A gate's or a clause's value against its threshold."""
+    if result["value"] is None:
+        return ""
+    if result["operator"] is None or result["threshold"] is None:
+        return _clipped(wording.value(result["value"]))
+    value, threshold = result["value"], result["threshold"]
+    # Rounding must not make a near miss look like a tie.
+    digits = 6 if value == threshold or wording.value(value) != wording.value(threshold) else None
+    sides = [_clipped(wording.value(side, digits)) for side in (value, threshold)]
+    margin = "" if result["margin"] is None else f"  (margin {result['margin']:+.3g})"
+    return f"{sides[0]} {result['operator']} {sides[1]}{margin}"
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= 24 else f"{text[:21]}..."
+
+
+def records_in(stage: Json) -> int:
+    return sum(stage["counts"][state] for state in ("ok", "nonfinite", "timeout"))
+
+
+def counts_text(stage: Json) -> str:
+    """What stands out in a stage's status, beside its number of records."""
+    counts = stage["counts"]
+    unusual = ("running", "failed", "nonfinite", "timeout")
+    parts = [f"{counts[state]:,} {state}" for state in unusual if counts[state]]
+    if stage["seconds_left"] is not None:
+        parts.append(f"{wording.duration(max(stage['seconds_left'], 1))} left")
+    return ", ".join(parts)
+
+
+def progress_text(attempt: Json) -> str:
+    progress = attempt.get("progress")
+    if progress is None:
+        return ""
+    last = listed(
+        [wording.metrics({name: item}) for name, item in progress["last"].items()], 4, " "
+    )
+    return f", at step {wording.value(progress['step'])} with {last}"
+
+
+def attempt_facts(attempt: Json) -> list[tuple[str, str]]:
+    seconds = attempt.get("wall_seconds", max(time.time() - attempt["started"], 0))
+    facts = {
+        "id": attempt["id"] and short(attempt["id"]),
+        "started": wording.moment(attempt["started"]),
+        "wall time": wording.duration(seconds),
+        "peak memory": attempt.get("peak_memory") and wording.size(attempt["peak_memory"]),
+        "device": attempt["device"],
+        "slurm": wording.levels(attempt.get("slurm", {})),
+        "environment": short(attempt["environment"]),
+        "artifacts": listed(list(attempt.get("artifacts", ()))),
+        "folder": not {"log", "curve", "artifacts"}.isdisjoint(attempt) and attempt["folder"],
+    }
+    return [(name, fact) for name, fact in facts.items() if fact]
