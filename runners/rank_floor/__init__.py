@@ -7,14 +7,24 @@ from __future__ import annotations
 
 from typing import Any
 
+from threadpoolctl import ThreadpoolController
+
 from ledger import Cell
 from ledger.runners.rank_floor import population, trajectories
 from ledger.runners.rank_floor.design import FLOORS, Unit
 from ledger.runners.rank_floor.generator import simulate
 from ledger.runners.rank_floor.selection import cross_validate
 
+_THREAD_POOLS = ThreadpoolController()
+
 
 def main(cell: Cell) -> dict[str, Any]:
+    # The products are small. On a busy machine, threads that wait for each other cost tenfold.
+    with _THREAD_POOLS.limit(limits=1):
+        return _run_unit(cell)
+
+
+def _run_unit(cell: Cell) -> dict[str, Any]:
     unit = Unit.parse(cell.params)
     has_reference = "reference" in cell.inputs
     source = (

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from ledger import Cell
 from ledger.runners.rank_floor import main, population
@@ -140,6 +141,19 @@ def test_without_permutations_the_tests_are_unavailable():
     assert arm["rank"] >= 2
     assert arm["delta"] > 0
     assert arm["p_delta"] is arm["p_angle"] is arm["p_shape"] is None
+
+
+def test_a_unit_uses_one_thread_and_gives_the_others_back(monkeypatch):
+    def threads():
+        return [pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]]
+
+    if not threads():
+        pytest.skip("NumPy's BLAS does not report its threads")
+    stand_in, during = population.stand_in(), []
+    monkeypatch.setattr(population, "stand_in", lambda: during.extend(threads()) or stand_in)
+    with threadpool_limits(2):
+        main(Cell(PARAMS))
+        assert (during, threads()) == ([1], [2])
 
 
 def test_cells_that_share_a_process_do_not_affect_each_other(tmp_path):
