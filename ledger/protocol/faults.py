@@ -50,8 +50,10 @@ class Mistake(ValueError):
 class Report:
     """Gathers faults, so that one reading of a file shows them all."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, will_run: bool = True) -> None:
         self.file = file
+        self.will_run = will_run
+        """False where the file only judges imported results, and so needs nothing to run on."""
         self.faults: list[Fault] = []
         self.line_of: Callable[[Where], int] = lambda where: 1
         self._lost: set[Where] = set()

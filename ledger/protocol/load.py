@@ -31,13 +31,21 @@ class Source:
         return Fault(self._report.file, self._report.line_of(where), message, suggestion)
 
 
-def load(path: Path, check_runner: Callable[[Protocol, Stage], str | None] | None = None) -> Source:
-    """Raises Faults. `check_runner` says what is wrong with a stage's runner, if anything."""
+def load(
+    path: Path,
+    check_runner: Callable[[Protocol, Stage], str | None] | None = None,
+    *,
+    will_run: bool = True,
+) -> Source:
+    """Raises Faults. `check_runner` says what is wrong with a stage's runner, if anything.
+
+    Unless it `will_run`, a stage need name no runner, and code and inputs need not exist.
+    """
     # These bring in pydantic and ruamel.yaml, which `protocol_files` can mostly do without.
     from ledger.protocol.build import build
     from ledger.protocol.tree import parse
 
-    report = Report(str(path))
+    report = Report(str(path), will_run)
     text = files.read_text(path, report)
     root = None if text is None else parse(text, report)
     if text is None or root is None:
@@ -46,7 +54,8 @@ def load(path: Path, check_runner: Callable[[Protocol, Stage], str | None] | Non
     protocol = build(root, report)
     absolute = Path(os.path.realpath(path.parent), path.name)
     document = files.read_document(protocol, absolute.parent, report)
-    files.check_paths(protocol, absolute.parent, report)
+    if will_run:
+        files.check_paths(protocol, absolute.parent, report)
     for stage in protocol.stages.values():
         if check_runner and stage.runner and (problem := check_runner(protocol, stage)):
             report.add(("stages", stage.name, "run" if stage.run else "command"), problem, None)

@@ -65,6 +65,8 @@ def read_stage(name: str, section: StageSection, report: Report) -> Stage:
         views=[view.model_dump(exclude_defaults=True) for view in section.views],
     )
     check_name(name, "-_", where, report)
+    if re.search(r"-imported(-\d+)?$", name):
+        report.add(where, "names ending in `-imported` are kept for `ledger import`", "Rename it.")
     _check_runner_keys(section, where, report)
     _check_metrics(stage, report)
     _check_conclusions(stage, section, report)
@@ -130,12 +132,13 @@ def _selection(rule: SelectSection, where: Where, report: Report) -> Json:
 def _check_runner_keys(section: StageSection, where: Where, report: Report) -> None:
     if section.run is not None and section.command is not None:
         report.add((*where, "command"), "a stage has `run` or `command`, not both", "Remove one.")
-    elif section.run is None and section.command is None and not report.lost(*where, "run"):
-        report.add(
-            where,
-            f"stage {quote(where[-1])} has nothing to run",
-            "Add `run: module:function` or `command: PROGRAM ...`.",
-        )
+    elif section.run is None and section.command is None:
+        if report.will_run and not report.lost(*where, "run"):
+            report.add(
+                where,
+                f"stage {quote(where[-1])} has nothing to run",
+                "Add `run: module:function` or `command: PROGRAM ...`.",
+            )
     elif section.run is not None and section.metrics_from is not None:
         report.add(
             (*where, "metrics_from"),

@@ -9,7 +9,7 @@ from ledger.canonical import Json
 from ledger.state import reuse
 from ledger.state.cells import CellState, StageCells
 from ledger.state.outline import FrozenStage, Outline
-from ledger.state.standing import standing
+from ledger.state.standing import shown_verdict
 from ledger.wording import counted, listed
 
 _NAMED = 3  # cells named in a line; `ledger cells` shows them all
@@ -77,6 +77,10 @@ def _history(stage: FrozenStage) -> Iterator[tuple[str, str]]:
     body = stage.entry.body
     if stage.imported:
         yield "imported", f"NOT PREREGISTERED: the results come from {stage.imported['file']}"
+        yield from (("imported", remark) for remark in stage.imported["remarks"])
+    if twins := [other for other in stage.protocol.shown_stages if _are_twins(stage, other)]:
+        verdicts = [f"{other.spec.name} ({shown_verdict(other)})" for other in twins]
+        yield "imported", f"Other results for {stage.planned_name}: {listed(verdicts, 8)}"
     for later in [*stage.earlier_versions, stage][1:]:
         replaced = wording.short(later.earlier_versions[-1].id)
         changes = listed(later.entry.body["changes"], _NAMED, "; ")
@@ -106,6 +110,7 @@ def _history(stage: FrozenStage) -> Iterator[tuple[str, str]]:
                     yield "retry", f"{cells} {what}: {event.body['reason']}"
     if late := sum(len(event.body["events"]) for event in stage.events if event.kind == "late"):
         yield "late", f"{counted(late, 'event')} came too late, or twice, and gave no record"
+    yield from _replays(stage)
     if refusals := sum(event.kind == "refusal" for event in stage.protocol.events):
         history = f"ledger history {stage.protocol.name}"
         yield (
@@ -114,29 +119,41 @@ def _history(stage: FrozenStage) -> Iterator[tuple[str, str]]:
         )
 
 
+def _replays(stage: FrozenStage) -> Iterator[tuple[str, str]]:
+    rows = [event for event in stage.events if event.kind == "replay"]
+    ends = {row.body["run"]: row for row in rows if "run" in row.body}
+    begun = [ends.get(row.id, row) for row in rows if "run" not in row.body]
+    if doubtful := [wording.short(row.id) for row in begun if not row.body.get("identical")]:
+        share = f"{len(doubtful):,} of {counted(len(begun), 'replay')}"
+        yield "replay", f"{share} differed from the record, or gave no result: {listed(doubtful)}"
+
+
+def _are_twins(stage: FrozenStage, other: FrozenStage) -> bool:
+    """Two sets of results for one stage of a file, at least one of them imported."""
+    return (
+        other is not stage
+        and other.protocol is stage.protocol
+        and other.planned_name == stage.planned_name
+        and bool(stage.imported or other.imported)
+    )
+
+
 def of_neighbours(outline: Outline, stage: FrozenStage) -> list[Json]:
     """The ledger's other stages that have run the same runner, or on the same holdout."""
     found = []
     for other in outline.by_seq.values():
-        same_stage = other.protocol is stage.protocol and other.spec.name == stage.spec.name
-        if same_stage or other.start is None:
+        same_stage = other.protocol is stage.protocol and other.planned_name == stage.planned_name
+        if same_stage or not (other.start or other.imported):
             continue
         shared = []
-        if other.spec.runner == stage.spec.runner:
+        if other.spec.runner and other.spec.runner == stage.spec.runner:
             shared.append("runner")
             if reuse.shared_seeds(stage.spec, other.spec):
                 shared.append("seeds")
         if reuse.shared_holdouts(stage.spec, stage.inputs, other.spec, other.inputs):
             shared.append("holdout")
         if shared:
-            state = standing(other).state
-            found.append(
-                {
-                    "stage": other.name,
-                    "shares": shared,
-                    "state": "incomplete" if state == "open" else state,
-                }
-            )
+            found.append({"stage": other.name, "shares": shared, "state": shown_verdict(other)})
     return found
 
 

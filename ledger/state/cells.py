@@ -15,6 +15,8 @@ from ledger.protocol import cells, planned
 from ledger.state.outline import FrozenStage
 from ledger.store.chain import RECORD_STATES, SPENDS_A_RETRY, Entry
 
+IMPORTED_FACTS = ("attempts", "device", "environment", "revision", "wall_seconds")
+
 
 def cell_bodies(stage: FrozenStage) -> Iterator[Json]:
     """The cell rows that a stage's plan gives. The selections that it needs must exist."""
@@ -36,7 +38,7 @@ def _with_selections(stage: FrozenStage, params: Json) -> Json:
 
     def chosen(reference: str) -> Any:
         source, _, name = reference.partition(".")
-        selection = stage.protocol.stages[source].selections[name]
+        selection = stage.source(source).selections[name]
         used[reference] = selection.id
         return chosen_for(selection.body, params)
 
@@ -85,6 +87,9 @@ class StageCells:
                 cell = known[index]
                 cell.state, cell.metrics = sys.intern(body["state"]), body["metrics"]
                 self.yielded = True
+                if self.stage.imported:  # no attempt tells of these, but the file may
+                    for fact in IMPORTED_FACTS:
+                        setattr(cell, fact, body.get("facts", {}).get(fact, getattr(cell, fact)))
 
     def _add_attempt(self, cell: CellState, attempt: Json) -> None:
         cell.attempts += 1

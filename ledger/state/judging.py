@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ledger import gates
 from ledger.canonical import Json
@@ -19,13 +20,13 @@ CellsOf = Callable[[FrozenStage], StageCells]
 
 def evaluate(stage: FrozenStage, cells_of: CellsOf) -> Json:
     """The gates' results and the descriptive values, on whatever records there are."""
-    return gates.judge(rules(stage.spec), _tables(stage, cells_of))
+    return gates.judge(*operands(stage, cells_of))
 
 
 def selection_bodies(stage: FrozenStage, cells_of: CellsOf) -> list[Json]:
     if not stage.spec.select:
         return []
-    chosen = gates.select(rules(stage.spec), _tables(stage, cells_of))
+    chosen = gates.select(*operands(stage, cells_of))
     return [
         {"kind": "selection", "stage": stage.id, "name": name, **chosen[name]}
         for name in sorted(chosen)
@@ -56,11 +57,13 @@ def verdict_body(stage: FrozenStage, cells_of: CellsOf) -> Json:
     }
 
 
-def _tables(stage: FrozenStage, cells_of: CellsOf) -> dict[str, Table]:
+def operands(stage: FrozenStage, cells_of: CellsOf) -> tuple[gates.Rules, dict[str, Table]]:
+    """The stage's expressions, and the tables that they read."""
     if stage.entry.body["language"] != gates.LANGUAGE_VERSION:
         raise BadInput(
             f"{stage.name} is written in version {stage.entry.body['language']} of the gate "
             f"language, and this program knows {gates.LANGUAGE_VERSION}. Upgrade prereg-ledger."
         )
-    read = [stage, *(stage.protocol.stages[name] for name in stage.spec.reads)]
-    return {each.spec.name: cells_of(each).table() for each in read}
+    read = [stage, *map(stage.source, stage.spec.reads)]
+    tables = {each.planned_name: cells_of(each).table() for each in read}
+    return replace(rules(stage.spec), stage=stage.planned_name), tables

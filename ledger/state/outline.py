@@ -59,6 +59,23 @@ class FrozenStage:
         return self.entry.body.get("imported")
 
     @property
+    def planned_name(self) -> str:
+        """Its name in the protocol file. An imported stage is kept under another."""
+        return str(self.imported["stage"]) if self.imported else self.spec.name
+
+    @property
+    def header(self) -> Json:
+        """The question, limits, citations and `follows` that go with its verdict."""
+        return self.imported["header"] if self.imported else self.protocol.body
+
+    def source(self, name: str) -> FrozenStage:
+        """The earlier stage whose cells or selections it reads under this name."""
+        if not self.imported:
+            return self.protocol.stages[name]
+        by_id = {other.id: other for other in self.protocol.all_stages}
+        return by_id[self.imported["sources"][name]]
+
+    @property
     def finished(self) -> bool:
         return self.verdict is not None or self.closed is not None
 
@@ -92,7 +109,10 @@ class FrozenProtocol:
 
     @property
     def body(self) -> Json:
-        return self.versions[-1].body if self.versions else {}
+        """Its current row; if it was never frozen, the header of its latest import."""
+        if self.versions:
+            return self.versions[-1].body
+        return next((stage.header for stage in self.all_stages[::-1] if stage.imported), {})
 
     @property
     def shown_stages(self) -> list[FrozenStage]:

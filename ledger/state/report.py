@@ -9,15 +9,11 @@ from ledger.protocol import cells as plan
 from ledger.state import caveats
 from ledger.state.judging import CellsOf, evaluate
 from ledger.state.outline import FrozenStage, Outline
-from ledger.state.standing import standing
+from ledger.state.standing import shown_verdict, standing
+
+__all__ = ["shown_verdict", "verdict_report"]
 
 _MISSING_NAMED = 20
-
-
-def shown_verdict(stage: FrozenStage) -> str:
-    """pass, fail, complete, incomplete, blocked, abandoned or superseded."""
-    state = standing(stage).state
-    return "incomplete" if state in ("open", "waiting") else state
 
 
 def verdict_report(outline: Outline, stage: FrozenStage, cells_of: CellsOf) -> Json:
@@ -32,7 +28,7 @@ def verdict_report(outline: Outline, stage: FrozenStage, cells_of: CellsOf) -> J
         # A bundle holds no rows of unrelated protocols, only what the verdict said of them.
         present = {other["stage"] for other in neighbours}
         neighbours += [other for other in stored["neighbours"] if other["stage"] not in present]
-    protocol = stage.protocol.body
+    protocol = stage.header
     return findings | {
         "protocol": stage.protocol.name,
         "stage": stage.spec.name,
@@ -58,7 +54,7 @@ def verdict_report(outline: Outline, stage: FrozenStage, cells_of: CellsOf) -> J
                 "outcome": earlier.verdict and earlier.verdict.body["outcome"],
             }
             for ancestor in outline.ancestors(protocol.get("follows"))
-            for earlier in ancestor.stages.values()
+            for earlier in ancestor.shown_stages
         ],
         "notes": [
             {"text": note.body["text"], "time": note.body["time"]}

@@ -18,6 +18,12 @@ def standing(stage: FrozenStage) -> Standing:
     return known[stage.seq]
 
 
+def shown_verdict(stage: FrozenStage) -> str:
+    """pass, fail, complete, incomplete, blocked, abandoned or superseded."""
+    state = standing(stage).state
+    return "incomplete" if state in ("open", "waiting") else state
+
+
 def _work_out(stage: FrozenStage) -> Standing:
     if stage.superseded:
         return Standing("superseded")
@@ -25,8 +31,8 @@ def _work_out(stage: FrozenStage) -> Standing:
         return Standing(stage.verdict.body["verdict"])
     if stage.closed is not None:
         return Standing("abandoned", stage.closed.body["reason"])
-    if stage.imported:
-        return Standing("open")
+    if stage.imported:  # never open, so that nothing claims its cells
+        return Standing("waiting", f"{stage.imported['file']} lacks results")
 
     spec = stage.spec
     must_pass = [*spec.after, *(name.partition(".")[0] for name in spec.needed_selections)]

@@ -1,0 +1,7 @@
+"""A file of results, read against a stage's cells. Pure: bytes in, records or faults out."""
+
+from ledger.imports.options import ImportOptions
+from ledger.imports.results import Results, read_results
+from ledger.imports.tables import MOST_BYTES
+
+__all__ = ["MOST_BYTES", "ImportOptions", "Results", "read_results"]
