@@ -88,7 +88,7 @@ def peer(
                 raise SystemExit("The peer stopped; its error is above.")
             return float(reply[device.type == "cuda"])
 
-        run(1)
+        run(0)  # waits for the compiler; the median passes over a slow first round
         yield run
 
 

@@ -25,7 +25,7 @@ inputs:
   # Without this input, torchvision downloads the training images. Declare it before the first freeze.
   # cifar10: data/train
   # For p3: the file test_batch, or ten class folders, kept outside the input above.
-  # cifar10_test: {path: data/test, sealed: true}
+  # cifar10_test: {path: data/test_batch, sealed: true}
 
 x-training: &training
   batch_size: 100

@@ -79,7 +79,7 @@ class Trainer:
         rates = self._loss.new_tensor([settings.rate_at(done + s / steps) for s in range(steps)])
         self._loss.zero_()
         for step_images, step_targets, chance, rate in zip(
-            images.split(size), targets.split(size), chances, rates, strict=True
+            images.chunk(steps), targets.chunk(steps), chances, rates, strict=True
         ):
             self._batch.images.copy_(step_images)
             self._batch.targets.copy_(step_targets)

@@ -60,7 +60,7 @@ def make_rule(
 class _Run:
     def __init__(self, cell: Cell, rule: Rule, device: torch.device) -> None:
         self.cell, self.rule, self.device = cell, rule, device
-        self.record = records.blank() | {
+        self.record: Record = records.blank() | {
             "tf32": rule.settings.tf32 and device.type == "cuda",
             "device_name": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         }

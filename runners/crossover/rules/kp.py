@@ -24,7 +24,7 @@ class KolenPollack(FeedbackAlignment):
 
     def reciprocal_correlations(self, free: Pass, signals: list[Tensor]) -> list[Tensor]:
         """The feedback weights' gradients, worked out from the feedback path alone."""
-        correlations = []
+        correlations: list[Tensor] = []
         for index, weight in self.feedback.items():
             variable = weight.detach().requires_grad_()
             layer, below = self.network.layers[index], free.states[index]

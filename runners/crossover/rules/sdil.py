@@ -75,7 +75,7 @@ class Sdil(KolenPollack):
         for index, instruction in instructions.items():
             state = free.states[index]
             normals = self.network.place(torch.randn(2, state[0].numel(), generator=generator))
-            slope, level = unflatten(normals, state.shape[1:]).split(1)
+            slope, level = unflatten(normals, state.shape[1:]).chunk(2)
             level = level * rms(state)
             gain = self.settings.traffic_ratio * rms(instruction) / rms(slope * state + level)
             gain.nan_to_num_(0, 0)  # a wholly silent layer has no traffic to scale
