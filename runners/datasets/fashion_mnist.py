@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import fcntl
 import gzip
 import math
 import struct
-import tempfile
 import zlib
 from pathlib import Path
 from typing import Literal
@@ -15,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ledger.cell import Cell
-from ledger.runners.datasets import Examples, download_folder
+from ledger.runners.datasets import Examples
+from ledger.runners.datasets.download import from_torchvision
 
 INPUT_NAME = "fashion_mnist"
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
@@ -36,7 +35,9 @@ def load(cell: Cell, part: Part) -> Examples:
     """From the cell's input `fashion_mnist`, else Debian's package, else torchvision's download."""
     if INPUT_NAME in cell.inputs:
         return read(cell.input(INPUT_NAME), part)
-    return read(DEBIAN_FOLDER if DEBIAN_FOLDER.is_dir() else _download(), part)
+    if DEBIAN_FOLDER.is_dir():
+        return read(DEBIAN_FOLDER, part)
+    return read(from_torchvision("FashionMNIST", "FashionMNIST", _ADVICE), part)
 
 
 def read(folder: Path, part: Part) -> Examples:
@@ -86,22 +87,3 @@ def _read_idx(path: Path, item_shape: tuple[int, ...]) -> NDArray[np.uint8]:
     ):
         raise ValueError(f"{path} is cut short or is not a Fashion-MNIST file. {_ADVICE}")
     return np.frombuffer(data, np.uint8, offset=header.size).reshape(shape)
-
-
-def _download() -> Path:
-    """One worker downloads while the others wait, and the folder appears only when whole."""
-    cache = download_folder()
-    folder = cache / "FashionMNIST"
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "FashionMNIST.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.is_dir():
-            from torchvision.datasets import FashionMNIST
-
-            with tempfile.TemporaryDirectory(dir=cache) as staging:
-                try:
-                    FashionMNIST(staging, download=True)
-                except (OSError, RuntimeError) as error:
-                    raise OSError(f"Fashion-MNIST did not download ({error}). {_ADVICE}") from None
-                (Path(staging) / folder.name).rename(folder)
-    return folder

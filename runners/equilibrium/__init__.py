@@ -1,0 +1,9 @@
+"""Equilibrium propagation on Fashion-MNIST, with disturbed states or updates.
+
+An independent implementation of the convolutional Hopfield networks of
+rain-neuromorphics/energy-based-learning. A protocol runs `ledger.runners.equilibrium:train`.
+"""
+
+from ledger.runners.equilibrium.training import train
+
+__all__ = ["train"]
