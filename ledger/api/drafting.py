@@ -36,7 +36,7 @@ def freeze(registry: Registry, file: Path, python: str | None, reuse: str | None
     if reuse is not None:
         actions.checked_text(reuse, "reason")
     draft = read(registry, file, python)
-    working.collect(registry)  # a dead claim must not pass for a live one
+    working.catch_up(registry)  # a dead claim must not pass for a live one
     return freezing.freeze(registry, draft, reuse)
 
 

@@ -102,7 +102,7 @@ class Ledger:
 
     def retry(self, name_or_id: str, reason: str, *, move: bool = False) -> Json:
         """Requeue failed cells. `move` also frees groups from the devices they are pinned to."""
-        self.collect()
+        self._catch_up()
         if showing.is_name(self.registry, name_or_id):
             return actions.retry(self.registry, name_or_id, reason, move=move)
         cell = showing.cell_of(self.registry, showing.find(self.registry, name_or_id))
@@ -113,5 +113,12 @@ class Ledger:
 
     def close(self, name: str, reason: str) -> Json:
         """Abandon what is unfinished of a protocol or a stage."""
-        self.collect()  # a stage that is in fact complete gets its verdict instead
-        return actions.close(self.registry, name, reason)
+        self._catch_up()  # a stage that is in fact complete gets its verdict instead
+        closed = actions.close(self.registry, name, reason)
+        self._catch_up()  # cancels its Slurm jobs
+        return closed | {"receipt": self.receipt()}
+
+    def _catch_up(self) -> None:
+        from ledger.api import working
+
+        working.catch_up(self.registry)

@@ -1,4 +1,4 @@
-"""What a worker shows: a bar for each stage on a terminal, and plain lines in a log."""
+"""What a worker and `submit --wait` show: a bar for each stage on a terminal, or plain lines."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _SETBACKS_SHOWN = 20
 _LOG_LINES = 15
 
 
-class WorkDisplay(Observer):
+class Display(Observer):
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._bars: Progress | None = None
@@ -41,19 +41,17 @@ class WorkDisplay(Observer):
         self._attempts = 0
 
     @contextmanager
-    def showing(self, worker: Worker) -> Iterator[None]:
-        self._worker = worker
-        with ExitStack() as stack:
-            if sys.stderr.isatty():
-                self._bars = stack.enter_context(_progress_bars())
-            else:
-                self._next_update = time.monotonic() + _LINE_SECONDS
-            try:
+    def watching(self) -> Iterator[None]:
+        try:
+            with ExitStack() as stack:
+                if sys.stderr.isatty():
+                    self._bars = stack.enter_context(_progress_bars())
+                else:
+                    self._next_update = time.monotonic() + _LINE_SECONDS
+                stack.callback(self._update)
                 yield
-            finally:
-                self._update()
-        if not self._attempts and not worker.interrupts:
-            say("Nothing was left for this worker.", err=True)
+        except CrashedTooOften as crashes:
+            raise self._explained(crashes) from None
         for name, stage in self._statuses():
             if stage["counts"]["failed"] and stage["state"] == "open":
                 say(
@@ -69,10 +67,6 @@ class WorkDisplay(Observer):
             self._bars.console.print(printable(text), markup=False, highlight=False, emoji=False)
 
     def claimed(self, stage: FrozenStage) -> None:
-        if not self._worked_on:
-            devices = self._worker.devices
-            place = ", ".join(f"GPU {gpu.index}" for gpu in devices.gpus) or "the CPU"
-            self.remark(f"Working on {place}, {counted(devices.slots, 'cell')} at a time.")
         self._worked_on[stage.name] = stage
 
     def collected(self, collected: Collected) -> None:
@@ -85,13 +79,17 @@ class WorkDisplay(Observer):
                 id, levels = self._cell(claim.stage or 0, attempt["index"])
                 cause = attempt.get("error", "It hit the wall cap.").rpartition("\n")[2]
                 self.remark(f"{short(id)} {levels}: {attempt['outcome']}. {cause}")
+        for text in collected.remarks:
+            self._setbacks += 1
+            if self._setbacks <= _SETBACKS_SHOWN:
+                self.remark(text)
 
     def tick(self) -> None:
         if time.monotonic() >= self._next_update:
             self._next_update = time.monotonic() + (_BAR_SECONDS if self._bars else _LINE_SECONDS)
             self._update()
 
-    def explained(self, crashes: CrashedTooOften) -> Stopped:
+    def _explained(self, crashes: CrashedTooOften) -> Stopped:
         id, _ = self._cell(crashes.stage.seq, crashes.cell)
         lines = [str(crashes)]
         if "Traceback" not in lines[0]:
@@ -126,6 +124,23 @@ class WorkDisplay(Observer):
             if name not in self._tasks:
                 self._tasks[name] = self._bars.add_task(name, total=stage["cells"], detail="")
             self._bars.update(self._tasks[name], completed=done, detail=detail, refresh=True)
+
+
+class WorkDisplay(Display):
+    @contextmanager
+    def showing(self, worker: Worker) -> Iterator[None]:
+        self._worker = worker
+        with self.watching():
+            yield
+        if not self._attempts and not worker.interrupts:
+            say("Nothing was left for this worker.", err=True)
+
+    def claimed(self, stage: FrozenStage) -> None:
+        if not self._worked_on:
+            devices = self._worker.devices
+            place = ", ".join(f"GPU {gpu.index}" for gpu in devices.gpus) or "the CPU"
+            self.remark(f"Working on {place}, {counted(devices.slots, 'cell')} at a time.")
+        super().claimed(stage)
 
 
 def _progress_bars() -> Progress:

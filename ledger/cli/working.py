@@ -42,7 +42,7 @@ def _worker_options(function: Callable[..., Any]) -> Callable[..., Any]:
 def _work(ledger: Ledger, **choices: Any) -> int:
     """Work until nothing is left. Returns the exit code of a signal, if one ended it early."""
     from ledger.cli.progress import WorkDisplay
-    from ledger.execution.worker import CrashedTooOften, Worker, WorkOptions
+    from ledger.execution.worker import Worker, WorkOptions
 
     display = WorkDisplay(ledger)
     worker = Worker(ledger.registry, WorkOptions(**choices), display)
@@ -59,8 +59,6 @@ def _work(ledger: Ledger, **choices: Any) -> int:
     try:
         with display.showing(worker):
             worker.run()
-    except CrashedTooOften as crashes:
-        raise display.explained(crashes) from None
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
@@ -106,7 +104,6 @@ def run(file: Path, reuse: str | None, as_json: bool, **choices: Any) -> int:
       ledger run welch.yaml --jobs 2
     """
     from ledger.cli.preparing import show_freeze
-    from ledger.cli.verdicts import show_verdict
 
     ledger = open_ledger(create=True)
     frozen = ledger.freeze(file, python=choices["python"], reuse=reuse)
@@ -114,7 +111,14 @@ def run(file: Path, reuse: str | None, as_json: bool, **choices: Any) -> int:
     name = frozen["protocol"]
     if code := _work(ledger, names=[name], until_done=True, **choices):
         return code
-    reports = [ledger.gate(f"{name}/{stage['name']}") for stage in frozen["stages"]]
+    return conclude(ledger, [f"{name}/{stage['name']}" for stage in frozen["stages"]], as_json)
+
+
+def conclude(ledger: Ledger, stages: list[str], as_json: bool) -> int:
+    """Show the verdicts of stages that have been worked on, and give the exit code."""
+    from ledger.cli.verdicts import show_verdict
+
+    reports = [ledger.gate(stage) for stage in stages]
     if as_json:
         output.document(reports[-1])
     else:
@@ -151,6 +155,8 @@ def collect(give_up: str | None, reason: str | None, as_json: bool) -> None:
         say(f"{counted(found['unaccounted'], 'cell')} went back to the queue, marked unaccounted.")
     if found["late"]:
         say(f"{counted(found['late'], 'event')} came too late, or twice, and gave no record.")
+    for remark in found["remarks"]:
+        say(remark, err=True)
 
 
 COMMANDS = [worker, run, collect]

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ledger.canonical import Json
 from ledger.execution import capture, liveness, locks, spool
 from ledger.execution.child import processes
+from ledger.execution.slurm import folders
+from ledger.execution.slurm.scheduler import Task
+from ledger.execution.slurm.upkeep import BRIEF_PATIENCE_SECONDS, Upkeep
 from ledger.execution.workspace import SCRATCH_VARIABLE, Workspace
 from ledger.provenance import disk
 from ledger.provenance.objects import hash_file
@@ -17,6 +20,7 @@ from ledger.registry import claims
 from ledger.registry.registry import Registry, Transaction
 from ledger.store import index, queue
 from ledger.store.chain import Entry
+from ledger.wording import counted, short, typed_path
 
 
 @dataclass
@@ -25,10 +29,14 @@ class Collected:
     """Each with its claim, as the spool gave it."""
     ends: list[Entry] = field(default_factory=list)
     late: int = 0
+    remarks: list[str] = field(default_factory=list)
+    """What went wrong with the claims that ended."""
 
 
 class Collector:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, patience: float = BRIEF_PATIENCE_SECONDS) -> None:
+        """`patience` is how many seconds Slurm gets to answer."""
+        self.slurm = Upkeep(registry, patience)
         self._registry = registry
         self._layout = registry.layout
         self._sizes: dict[int, int] = {}
@@ -47,7 +55,8 @@ class Collector:
             spools = queue.spools(reader.connection, ended=True)
         spools = [each for each in spools if wanted(each.claim)]
         open_claims = [each.claim for each in spools if not each.ended]
-        dead = liveness.dead(self._layout, open_claims) | set(given_up)
+        listing = self.slurm.listing_for(open_claims)
+        dead = liveness.dead(self._layout, open_claims, listing) | set(given_up)
         due = [each.claim for each in spools if each.claim.seq in dead or self._has_news(each)]
         collected = Collected()
         if due:
@@ -61,9 +70,11 @@ class Collector:
         return collected
 
     def sweep(self) -> None:
-        """Remove what this host's dead workers and executors left, once no open claim needs it."""
+        """Remove what dead workers, submitters and executors left, once no open claim needs it."""
+        self.slurm.mend()
         layout = self._layout
-        names = [*locks.names(layout, "worker"), *locks.names(layout, "executor")]
+        roles = ("worker", "executor", "submit")
+        names = [name for role in roles for name in locks.names(layout, role)]
         gone = {name for name in names if not locks.is_held(layout, name)}
         if gone:
             with self._registry.reading() as reader:
@@ -133,7 +144,25 @@ class Collector:
             remarks = remarks | {"damaged": damaged}
         identity = {"sha256": hash_file(path), "size": min(reading.size, _size(path))}
         into.ends.append(claims.end(transaction, claim, identity, closed.get("left"), **remarks))
+        into.remarks += self._troubles(claim, into.ends[-1].body)
         self._sizes.pop(claim.seq, None)
+
+    def _troubles(self, claim: Entry, end: Json) -> Iterator[str]:
+        if "damaged" in end:
+            yield (
+                f"{typed_path(self._layout.spool(claim.id))} had "
+                f"{counted(end['damaged'], 'torn, edited or foreign line')}, which gave no record."
+            )
+        if slurm := claim.body.get("slurm"):
+            task = f"Task {Task.of(slurm)} (claim {short(claim.id)})"
+            output = folders.output_of(self._layout, slurm)
+            if end.get("error", "").startswith(folders.WITHDRAWN):
+                return
+            if "error" in end:
+                yield f"{task} stopped: {end['error']}"
+            elif not end["closed"]:
+                see = f": see {typed_path(output)}" if _size(output) else ", and left no output."
+                yield f"{task} ended without closing its spool{see}"
 
     def _lost(
         self, transaction: Transaction, claim: Entry, heard: Json, why: str, salvage: bool = True

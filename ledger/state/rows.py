@@ -57,6 +57,8 @@ def summary(body: Json) -> str:
             return "first claim"
         case "opening":
             return f"sealed input {body['input']} opened"
+        case "claim" if slurm := body.get("slurm"):
+            return f"{counted(len(body['cells']), 'cell')} in task {slurm['job']}_{slurm['task']}"
         case "claim":
             return f"{counted(len(body['cells']), 'cell')} on {body.get('device', body['host'])}"
         case "attempt":

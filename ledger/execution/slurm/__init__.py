@@ -1,0 +1,1 @@
+"""Runs claims as the tasks of Slurm job arrays."""
