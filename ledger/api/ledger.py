@@ -122,3 +122,34 @@ class Ledger:
         from ledger.api import working
 
         working.catch_up(self.registry)
+
+    def verify(
+        self,
+        receipt: str | None = None,
+        *,
+        tsa_ca: PathLike | None = None,
+        allowed_signers: PathLike | None = None,
+    ) -> Json:
+        """Check every row and file, and recompute every verdict. Raises at the first fault."""
+        from ledger.api import auditing
+
+        return auditing.verify(self.registry, receipt, tsa_ca, allowed_signers)
+
+    def export(
+        self,
+        name: str,
+        destination: PathLike,
+        *,
+        all_artifacts: bool = False,
+        parquet: bool = False,
+    ) -> Json:
+        """Write an audit bundle of a NAME's lineage: a new folder, or a file that ends in .zip."""
+        from ledger.audit.exporting import export
+
+        return export(self.registry, name, Path(destination), all_artifacts, parquet)
+
+    def attest(self, *, tsa: str | None = None, ssh_key: PathLike | None = None) -> Json:
+        """Put an RFC 3161 timestamp or an SSH signature of the current receipt on record."""
+        from ledger.audit.attestations import attest
+
+        return attest(self.registry, tsa, None if ssh_key is None else Path(ssh_key))

@@ -1,0 +1,1 @@
+"""Verify a ledger or a bundle, export one, and draw its report."""

@@ -1,0 +1,157 @@
+"""Replays a chain from its first row, and stops at the first that the registry would not write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from ledger.audit import amending, recomputing
+from ledger.audit.recomputing import Broken, require
+from ledger.audit.stored import STAND_IN
+from ledger.audit.work import Work
+from ledger.canonical import Json
+from ledger.errors import LedgerError, VerificationFailed
+from ledger.state import judging
+from ledger.state.outline import FrozenStage, Outline
+from ledger.store.chain import BULK_KINDS, Entry
+
+MAY_STAND_IN = ("attempt", "record", "late", "replay")
+_OF_A_STAGE = (*BULK_KINDS, "start", "retry", "late", "selection", "verdict")
+_UNNAMED = ("revision", "environment")  # their hashes must not depend on whose they are
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+
+
+class Rules:
+    def __init__(self, *, whole: bool) -> None:
+        """`whole` says that the rows are those of a whole ledger, not of one lineage."""
+        self.outline = Outline()
+        self.stages: dict[int, Work] = {}
+        self._whole = whole
+        self._attempt: Entry | None = None  # one whose record must come next
+        self._unseeded: FrozenStage | None = None
+        self._selections: dict[int, list[Json]] = {}
+        self._checks: dict[str, Callable[[Work, Entry], None]] = {
+            "seeds": self._check_seeds,
+            "start": self._check_start,
+            "claim": Work.check_claim,
+            "end": Work.check_end,
+            "retry": Work.check_retry,
+            "selection": self._check_selection,
+            "verdict": self._check_verdict,
+        }
+
+    def cells(self, stage: FrozenStage) -> Work:
+        return self.stages[stage.seq]
+
+    def add(self, rows: Iterable[Entry]) -> None:
+        for entry in rows:
+            try:
+                self._add(entry)
+            except Broken as fault:
+                raise VerificationFailed(f"{self._name(entry)} {fault}.") from None
+            except (*MALFORMED, LedgerError) as error:
+                cause = f"{type(error).__name__}: {error}"[:300]
+                raise VerificationFailed(f"{self._name(entry)} is malformed ({cause}).") from error
+
+    def finish(self) -> None:
+        """What a transaction begins, it ends; so the chain may not stop just anywhere."""
+        if self._attempt is not None:
+            raise VerificationFailed(f"{self._name(self._attempt)} lacks its record.")
+        for work in self.stages.values():
+            stage = work.stage
+            if not (stage.imported or stage.superseded or stage in stage.protocol.stages.values()):
+                lacking = "the row that freezes its protocol"
+            elif work.awaits_cells or 0 < len(work.cells) < work.planned:
+                lacking = "cells that it plans"
+            elif work.awaits_verdict:
+                lacking = "its verdict, though it is complete"
+            else:
+                continue
+            raise VerificationFailed(f"{stage.name} lacks {lacking}: rows were dropped.")
+
+    def _add(self, entry: Entry) -> None:
+        kind, body = entry.kind, entry.body
+        stand_in = False
+        if kind != body["kind"]:
+            stand_in = not self._whole and kind == STAND_IN + body["kind"]
+            require(stand_in, f"is filed under another kind than its own, {body['kind']}")
+            entry.kind = kind = body["kind"]
+            require(kind in MAY_STAND_IN and entry.stage is not None, "may not be withheld")
+        attempt, self._attempt = self._attempt, None
+        if attempt is not None and kind != "record":
+            raise Broken("stands where the record of the attempt before it belongs")
+        if self._unseeded is not None and kind != "seeds":
+            raise Broken(f"stands where the seeds of {self._unseeded.name} belong")
+        if entry.stage is None:
+            self._add_to_protocol(entry)
+            return
+        work = self.stages.get(entry.stage)
+        if work is None or work.stage.protocol.name != entry.protocol:
+            raise Broken("is filed under a stage that its protocol does not have")
+        if kind == "cell":
+            work.check_cell(entry)
+        elif kind == "attempt":
+            if work.check_attempt(entry):
+                self._attempt = entry
+        elif kind == "record":
+            work.check_record(entry, attempt, stand_in)
+        else:
+            self._add_to_stage(work, entry)
+        work.add((entry,))
+
+    def _add_to_stage(self, work: Work, entry: Entry) -> None:
+        require(entry.body["stage"] == work.stage.id, "is filed under another stage than its own")
+        require(entry.cell is None, "is filed under a cell")
+        require(entry.kind not in ("stage", "protocol", "close"), "is filed under a stage")
+        require(len(work.cells) in (0, work.planned), "stands where a planned cell belongs")
+        if check := self._checks.get(entry.kind):
+            check(work, entry)
+        if entry.kind not in BULK_KINDS:
+            self.outline.add(entry)
+
+    def _add_to_protocol(self, entry: Entry) -> None:
+        kind, body, outline = entry.kind, entry.body, self.outline
+        require(kind not in _OF_A_STAGE and entry.cell is None, "is filed under no stage")
+        if kind not in _UNNAMED:
+            require(body.get("protocol") == entry.protocol, "is not filed where its body says")
+        if kind == "protocol":
+            amending.check_freeze(outline, self.stages, entry)
+        elif kind == "close":
+            stages = {stage.id: stage for stage in outline.protocols[entry.protocol].shown_stages}
+            for stage in (stages[id] for id in body["stages"]):
+                over = stage.finished or self.cells(stage).awaits_verdict
+                require(not over, f"abandons {stage.name}, which was complete or over")
+        outline.add(entry)
+        if kind == "stage":
+            stage = outline.by_seq[entry.seq]
+            recomputing.check_size(stage)
+            self.stages[entry.seq] = Work(stage)
+            if not stage.imported:
+                require(stage.revision, "names a revision that its protocol does not have")
+                self._unseeded = stage
+
+    def _check_seeds(self, work: Work, entry: Entry) -> None:
+        require(entry.seq == work.stage.seq + 1, "does not come straight after its stage")
+        recomputing.check_seeds(work.stage, entry.body)
+        self._unseeded = None
+
+    def _check_start(self, work: Work, entry: Entry) -> None:
+        require(work.stage.start is None, f"starts {work.stage.name} a second time")
+        work.require_open()
+
+    def _check_selection(self, work: Work, entry: Entry) -> None:
+        work.require_complete()
+        if work.stage.seq not in self._selections:
+            self._selections[work.stage.seq] = judging.selection_bodies(work.stage, self.cells)
+        due = self._selections[work.stage.seq]
+        require(due, "is not a selection that its stage plans")
+        recomputing.check_selection(entry.body, due.pop(0))
+
+    def _check_verdict(self, work: Work, entry: Entry) -> None:
+        work.require_complete()
+        stage = work.stage
+        require(stage.selections.keys() == stage.spec.select.keys(), "comes before a selection")
+        recomputing.check_verdict(self.outline, stage, self.cells, entry.body, self._whole)
+
+    def _name(self, entry: Entry) -> str:
+        work = self.stages.get(entry.stage or 0)
+        return f"Row {entry.seq} ({entry.kind} of {work.stage.name if work else entry.protocol})"
