@@ -103,7 +103,7 @@ class Submitter:
                     self._hold(array, folder, lock)
                 with self._registry.writing() as transaction:
                     stage = transaction.outline.by_seq[stage.seq]
-                    free = set(_free_units(transaction, stage))
+                    free = {_place(unit): unit for unit in _free_units(transaction, stage)}
                     for folder, array in placed.items():
                         self._claim(transaction, stage, setup, array, folder, free)
                 for folder, array in placed.items():
@@ -172,13 +172,13 @@ class Submitter:
         setup: Setup,
         array: Array,
         folder: ArrayFolder,
-        free: set[Unit],
+        free: Mapping[tuple[int, str | None], Unit],
     ) -> None:
         hashes = {name: stage.inputs[name]["sha256"] for name in setup["inputs"]}
         where: Json = self._scheduler.cluster.identity | {"job": array.job, "array": folder.name}
         drafts = {}
         for task, units in enumerate(array.shards):
-            if cells := [cell for unit in units if unit in free for cell in unit]:
+            if cells := [cell for unit in units for cell in free.get(_place(unit), ())]:
                 jobs = jobs_of(transaction, stage, cells)
                 place = {"host": socket.gethostname(), "slurm": where | {"task": task}}
                 executor = folder.executor(task)
@@ -205,6 +205,11 @@ class Submitter:
             self._remark(f"Job {array.job} may be held until the next `ledger collect`: {error}")
         else:
             folder.mark_released(array.job)
+
+
+def _place(unit: Unit) -> tuple[int, str | None]:
+    """A unit that is still in its place may go as planned, whatever was tried on it meanwhile."""
+    return unit[0].cell, unit[0].device
 
 
 def _free_units(reader: Reader, stage: FrozenStage) -> list[Unit]:
