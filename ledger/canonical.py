@@ -11,9 +11,15 @@ Json = dict[str, Any]
 
 FLOAT_TAG = "$float"
 
-_encode = json.JSONEncoder(
-    sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False
-).encode
+
+def _unstorable(value: Any) -> None:
+    raise TypeError(f"a {type(value).__name__} has no canonical form")
+
+
+# The encoder that `json.dumps(sort_keys=True, allow_nan=False)` would build anew at each call.
+_pieces = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, _unstorable, json.encoder.encode_basestring_ascii, None, ":", ",", True, False, False
+)
 _decode_plain = json.JSONDecoder().decode
 
 
@@ -40,9 +46,9 @@ _decode_tagged = json.JSONDecoder(object_hook=_untagged).decode
 def dumps(value: Any) -> str:
     """ASCII text with sorted keys and no spaces."""
     try:
-        return _encode(value)
+        return "".join(_pieces(value, 0))
     except ValueError:  # nonfinite numbers are rare, so the walk is paid for only then
-        return _encode(tagged(value))
+        return "".join(_pieces(tagged(value), 0))
 
 
 def loads(text: str) -> Any:

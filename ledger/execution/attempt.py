@@ -53,7 +53,7 @@ class Attempts:
             interpreter.close(capture)
 
     def import_error(self, capture: Capture) -> str | None:
-        ending = self._start(warm=True).wait_until_ready(capture, self._stop.check, None)
+        ending = self._start(warm=True, probe=True).wait_until_ready(capture, self._stop.check, None)
         self.close(capture)
         return None if ending.fork_is_safe is not None else _failure(ending)
 
@@ -124,11 +124,12 @@ class Attempts:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return self._conclude(ending)
 
-    def _start(self, warm: bool) -> Interpreter:
+    def _start(self, warm: bool, probe: bool = False) -> Interpreter:
         setup = self._setup
         settings = {
             "run": setup["run"],
             "warm": warm,
+            "probe": probe,
             "reuse": self._reuse,
             "inputs": setup["inputs"],
             "device": "cuda" if setup["gpus"] else "cpu",

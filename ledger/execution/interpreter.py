@@ -88,7 +88,7 @@ class Interpreter:
         cap: float | None,
         on_result: Callable[[Ending], None],
     ) -> Ending:
-        line = f"{json.dumps(job)}\n".encode()
+        line = f"{canonical.dumps(job)}\n".encode()
         with contextlib.suppress(BrokenPipeError):  # found out below
             while line:
                 line = line[os.write(self._jobs, line) :]

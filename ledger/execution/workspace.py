@@ -58,6 +58,8 @@ class Workspace:
         (self.scratch / "setup.json").write_text(json.dumps(self.setup))
 
     def harvest(self, attempt: AttemptFolder, restore: bool = True) -> Json:
+        if restore and self.view.untouched():
+            return {}
         artifacts = self.view.harvest(attempt.artifacts, restore)
         return {"artifacts": artifacts} if artifacts else {}
 

@@ -76,7 +76,7 @@ class View:
 
         Any process may call this, again if it was interrupted, once the attempt has ended.
         """
-        if self._untouched():
+        if self.untouched():
             return _describe(into) if os.access(into, os.F_OK) else {}
         intact, made, litter = self._inspect()
         for name in made:
@@ -136,7 +136,7 @@ class View:
         paths = folders + [f"{self._top}/{name}" for name in self._layout.files]
         self._stamps = {path: stamp(os.lstat(path)) for path in paths}
 
-    def _untouched(self) -> bool:
+    def untouched(self) -> bool:
         """Adding, removing or replacing an entry changes its folder's stamp, so none is listed."""
         try:
             for path, known in self._stamps.items():

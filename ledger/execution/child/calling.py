@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import atexit
 import importlib
-import inspect
 import os
 import resource
 import signal
 import sys
-import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -25,11 +23,16 @@ def import_runner(name: str) -> Callable[[Cell], Any]:
     runner: Any = importlib.import_module(module)
     for attribute in attributes.split("."):
         runner = getattr(runner, attribute)
+    return runner  # type: ignore[no-any-return]
+
+
+def check_signature(runner: Callable[[Cell], Any], name: str) -> None:
+    import inspect
+
     try:
         inspect.signature(runner).bind(None)
     except TypeError:
         raise Unrecordable(f"{name} must be a function of one argument, the cell.") from None
-    return runner  # type: ignore[no-any-return]
 
 
 class Caller:
@@ -40,6 +43,8 @@ class Caller:
         self._settings = settings
         self._channel = channel
         self._folder = Path.cwd()
+        self._folder_name = os.getcwd()
+        seeding.watch_imports()
         self._inputs = {name: Path(path) for name, path in settings["inputs"].items()}
 
     def serve(self) -> int:
@@ -86,7 +91,7 @@ class Caller:
     def _tidy_up(self) -> None:
         _flush()
         processes.end_descendants()
-        os.chdir(self._folder)
+        os.chdir(self._folder_name)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         self._channel.send_exit(0, processes.peak_bytes(peak))
 
@@ -108,7 +113,8 @@ def _flush() -> None:
 
 def _finish_as_python_would() -> None:
     """`os._exit` ends the process, and would skip a logger's or a thread's last work."""
-    if threading.active_count() > 1:
-        threading._shutdown()  # type: ignore[attr-defined]
+    threading = sys.modules.get("threading")
+    if threading is not None and threading.active_count() > 1:
+        threading._shutdown()
     atexit._run_exitfuncs()
     _flush()

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import _thread
 import json
 import os
-import threading
-import traceback
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,15 +25,22 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} is not a number, text, list or mapping")
 
 
-_encode = json.JSONEncoder(default=_plain, separators=(",", ":")).encode
-_decode = json.JSONDecoder().raw_decode
+_decode = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
+# The encoder that `json.dumps` would build anew at each call. A cycle ends in a RecursionError.
+_pieces = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, _plain, json.encoder.encode_basestring_ascii, None, ":", ",", False, False, True
+)
+
+
+def _encode(message: Any) -> str:
+    return "".join(_pieces(message, 0))
 
 
 class Channel:
     def __init__(self, jobs: int, messages: int) -> None:
         self._jobs = jobs
         self._messages = messages
-        self._lock = threading.Lock()
+        self._lock = _thread.allocate_lock()
 
     def next_job(self) -> Any:
         """None once the executor is gone. It sends one job at a time, so none is read too soon."""
@@ -44,7 +50,7 @@ class Channel:
             if not more:
                 return None
             line += more
-        return _decode(line.decode())[0]
+        return _decode(line.decode(), 0)[0]
 
     def send(self, *message: Any) -> None:
         self._write(_encode(message))
@@ -69,6 +75,8 @@ class Channel:
         if isinstance(error, Unrecordable):
             text = str(error)
         else:
+            import traceback
+
             frames = error.__traceback__
             while frames is not None and _is_ours(frames.tb_frame.f_globals.get("__name__", "")):
                 frames = frames.tb_next

@@ -17,7 +17,7 @@ import time
 from typing import Any, NoReturn
 
 from ledger.execution.child import processes
-from ledger.execution.child.calling import Caller, import_runner
+from ledger.execution.child.calling import Caller, check_signature, import_runner
 from ledger.execution.child.channel import Channel
 
 # The working folder joins the path only after our own imports, which its files might shadow.
@@ -26,6 +26,8 @@ BOOT = (
     "from ledger.execution.child.parent import main; main()"
 )
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_SET_MASK = int(signal.SIG_SETMASK)
+_set_mask = importlib.import_module("_signal").pthread_sigmask  # without the enum conversions
 
 
 def main() -> None:
@@ -54,8 +56,7 @@ class _Parent:
         safe = self._import() if self._settings["warm"] else True
         self._watch_executor()  # the import may have taken the signal over
         # These are meant for the cell: we outlive it, to say how it ended.
-        handlers = {number: signal.signal(number, _ignore) for number in _STOP_SIGNALS}
-        self._for_cell = {**handlers, signal.SIGIO: signal.SIG_DFL}
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
         atexit._clear()  # what the import registered must not run once a cell
         self._channel.send("ready", safe)
         gc.freeze()
@@ -70,6 +71,8 @@ class _Parent:
         files = _open_files()
         try:
             self._caller.runner = import_runner(self._settings["run"])
+            if self._settings["probe"]:
+                check_signature(self._caller.runner, self._settings["run"])
         except BaseException as error:
             self._channel.send_error(error)
             self._leave()
@@ -102,8 +105,7 @@ class _Parent:
         os.setpgid(0, 0)
         if settings["reuse"]:
             processes.adopt_orphans()
-        for number, handler in self._for_cell.items():
-            signal.signal(number, handler)
+        _set_mask(_SET_MASK, ())
         for descriptor in settings["private"]:
             os.close(descriptor)
         if settings["run"] and not settings["warm"]:
@@ -133,10 +135,6 @@ class _Parent:
             processes.kill_group(self._cell)
         processes.end_descendants()
         os._exit(0)
-
-
-def _ignore(*_: object) -> None:
-    """A handler rather than SIG_IGN, which a command would inherit."""
 
 
 def _open_files() -> set[int]:

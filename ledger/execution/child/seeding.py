@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib.util
 import os
-import random
 import sys
 from importlib.machinery import ModuleSpec
 from typing import Any
@@ -20,11 +18,15 @@ def _seed_torch(module: Any, seed: int) -> None:
     module.manual_seed(seed % 2**64)
 
 
-_SEEDERS = {"numpy.random": _seed_numpy, "torch": _seed_torch}
+def _seed_python(module: Any, seed: int) -> None:
+    module.seed(seed)
+
+
+_SEEDERS = {"random": _seed_python, "numpy.random": _seed_numpy, "torch": _seed_torch}
 
 
 class _SeedOnImport:
-    seed = 0
+    seed: int | None = None
     _searching = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -40,7 +42,8 @@ class _SeedOnImport:
 
             def execute_and_seed(module: Any) -> None:
                 execute(module)
-                _SEEDERS[name](module, self.seed)
+                if self.seed is not None:
+                    _SEEDERS[name](module, self.seed)
 
             spec.loader.exec_module = execute_and_seed  # type: ignore[method-assign]
         return spec
@@ -49,18 +52,21 @@ class _SeedOnImport:
 _on_import = _SeedOnImport()
 
 
+def watch_imports() -> None:
+    sys.meta_path.insert(0, _on_import)
+
+
 def seed_all(seed: Any) -> None:
     """Without a seed they get a fresh one: forks would otherwise all draw the same numbers."""
     if seed is None:
         number = int.from_bytes(os.urandom(8), "big")
-    elif isinstance(seed, (int, float)) and seed == seed // 1:
-        number = int(seed) if seed >= 0 else int(seed) % 2**64
+    elif isinstance(seed, int):
+        number = seed if seed >= 0 else seed % 2**64
     else:
+        import hashlib
+
         number = int.from_bytes(hashlib.sha256(repr(seed).encode()).digest()[:8], "big")
-    random.seed(number)
     _on_import.seed = number
     for name, seeder in _SEEDERS.items():
         if name in sys.modules:
             seeder(sys.modules[name], number)
-    if _on_import not in sys.meta_path:
-        sys.meta_path.insert(0, _on_import)
