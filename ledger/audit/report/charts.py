@@ -41,6 +41,7 @@ class Chart:
     title: str
     x_name: str
     y_name: str
+    colour_name: str = ""
     colours: Sequence[str] = ()
     facets: Sequence[str] = ()
     categories: Sequence[str] = ()
@@ -53,14 +54,16 @@ class Chart:
     marks: list[Mark] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why some cells are not drawn, and their names."""
 
     def layout(self) -> Json:
         """What the template draws, with places in percent from the top left."""
-        frame: Json = {"title": self.title, "notes": self.notes, "panels": []}
+        frame: Json = {"title": self.title, "notes": self.notes, "left_out": self.left_out}
         points = [(mark.x, mark.y) for mark in self.marks]
         points += [point for line in self.lines for piece in line.pieces for point in piece]
         if not points:
-            return frame
+            return frame | {"panels": []}
         if self.categories:
             across = Scale([-0.4, len(self.categories) - 0.6])
             x_ticks = self._category_ticks(across)
@@ -80,6 +83,7 @@ class Chart:
             "slanted": len(x_ticks) * max((len(tick.label) for tick in x_ticks), default=0) > 36,
             "wide_labels": any(len(tick.label) > 6 for tick in y_ticks),
             "zero": round(100 - up.at(0), 1) if zero else None,
+            "legend_name": self.colour_name,
             "legend": list(self.colours),
             "states": sorted({mark.state for mark in self.marks} - {"ok"}),
             "crowded": len(self.marks) > 150 * max(len(self.facets), 1),

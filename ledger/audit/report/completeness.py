@@ -42,7 +42,7 @@ def matrix(design: Design) -> Json:
 
 def _strips(rows: list[list[CellState]], down: list[str]) -> Json:
     merged = math.ceil(len(rows) / _MOST_ROWS)
-    strips = []
+    strips: list[Json] = []
     for start in range(0, len(rows), merged):
         band = rows[start : start + merged]
         ends = dict.fromkeys(levels(row[0].params, down) for row in (band[0], band[-1]))

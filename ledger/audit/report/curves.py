@@ -46,15 +46,18 @@ def learning_curves(evidence: Evidence, design: Design, claims: dict[int, list[s
             for name, line in _lines(reports):
                 found.setdefault(name, []).append(_Curve(cell, claim not in failed, line))
     moving = [name for name, curves in found.items() if any(map(_moves, curves))]
-    moving.sort(key=lambda name: all(map(_counts_up, found[name])))
+    telling = [name for name in moving if not all(map(_counts_up, found[name]))]
+    drawn = (telling or moving)[:_MOST_METRICS]
     notes = []
     if len(chosen) < len(claims):
         notes.append(
             f"{len(chosen)} of {len(claims):,} cells with a curve are drawn, spread over the grid."
         )
-    if others := moving[_MOST_METRICS:]:
+    if others := [name for name in moving if name not in drawn]:
         notes.append(f"Also reported: {wording.listed(others, 12)}.")
-    charts = [_chart(design, name, found[name]).layout() for name in moving[:_MOST_METRICS]]
+    if not all(curve.recorded for name in drawn for curve in found[name]):
+        notes.append("A dashed line is an attempt that gave no record.")
+    charts = [_chart(design, name, found[name]).layout() for name in drawn]
     return {"charts": charts, "notes": notes}
 
 
@@ -99,7 +102,7 @@ def _counts_up(curve: _Curve) -> bool:
     """Like a count of epochs or of seconds, which says little about learning."""
     points = [point for piece in curve.pieces for point in piece]
     slopes = [(b - a) / (v - u) for (u, a), (v, b) in itertools.pairwise(points) if v != u]
-    return not slopes or 0 < max(slopes) < 2 * min(slopes)
+    return not slopes or 0 < max(slopes) < 1.5 * min(slopes)
 
 
 def _chart(design: Design, name: str, curves: list[_Curve]) -> Chart:
@@ -116,6 +119,8 @@ def _chart(design: Design, name: str, curves: list[_Curve]) -> Chart:
         [levels(group[0].params, axes) for group in design.grouped(axes)] if axes else []
         for axes in (by_colour, by_facet)
     )
+    if len(by_colour) == 1:
+        chart.colour_name, chart.colours = by_colour[0], design.level_names(by_colour[0])
     colours, facets = design.numbers(by_colour), design.numbers(by_facet)
     for cell, recorded, line in curves:
         series, label = (facets[cell.index], colours[cell.index]), design.label(cell)
@@ -123,8 +128,6 @@ def _chart(design: Design, name: str, curves: list[_Curve]) -> Chart:
         if recorded and cell.state in STATE_WORDS:
             title = f"{label}: {wording.value(line[-1][-1][1])}"
             chart.marks.append(Mark(*series, *line[-1][-1], cell.state, title))
-    if not all(curve.recorded for curve in curves):
-        chart.notes.append("A dashed line is an attempt that gave no record.")
     _fit(chart, curves)
     return chart
 

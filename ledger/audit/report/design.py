@@ -28,6 +28,11 @@ def level(item: Any) -> str:
     return "not set" if item is metrics.ABSENT else clipped(wording.value(item, None))
 
 
+def computed(item: Any, digits: int | None = 6) -> str:
+    """A value of the gate language, where None also stands for what a NaN has spoilt."""
+    return "no value" if item is None else clipped(wording.value(item, digits))
+
+
 def _numbered(keys: Iterable[Hashable]) -> list[int]:
     seen: dict[Hashable, int] = {}
     return [seen.setdefault(key, len(seen)) for key in keys]
@@ -60,6 +65,11 @@ class Design:
 
     def label(self, cell: CellState) -> str:
         return levels(cell.params, self.named_by) or wording.short(cell.id)
+
+    def brief(self, found: Json) -> Json:
+        """Levels that a verdict stored: in the grid's order, without those that tell nothing."""
+        kept = [*self.named_by, *(axis for axis in found if axis not in self.grid)]
+        return {axis: found[axis] for axis in kept if axis in found} or found
 
     def column(self, name: str) -> list[int]:
         """For each cell, the number of its level of a parameter, counted in grid order."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ledger import wording
-from ledger.audit.report.design import levels
+from ledger.audit.report.design import Design, computed, levels
 from ledger.audit.report.scales import Scale, number
 from ledger.canonical import Json
 
@@ -16,19 +16,21 @@ _ROW_FOR_EACH = 12  # points up to which each seed gets a row of its own
 _KEEP_THE_UNIT = ("mean", "median", "min", "max", "lower_bound", "upper_bound")
 
 
-def clause_plot(clause: Json, seeds: Sequence[str], let: dict[str, str]) -> Json | None:
+def clause_plot(clause: Json, design: Design) -> Json | None:
     """None where there is no order to show. An undecided clause marks nothing as passed."""
     if clause["operator"] not in _ORDERS:
         return None
-    decided, points = clause["passed"] is not None, clause["points"]
+    decided, seeds, let = clause["passed"] is not None, design.seeds, dict(design.stage.spec.let)
+    points = [point | {"levels": design.brief(point["levels"])} for point in clause["points"]]
     judged = any(point["threshold"] is not None for point in points)
     if judged:
-        rows = _rows(points, seeds)
+        rows = _rows(points, () if clause["interval"] else seeds)
         for row in rows:
-            if row["points"][0]["levels"] == clause["levels"]:
+            if row["points"][0]["levels"] == design.brief(clause["levels"]):
                 row["interval"] = row["interval"] or clause["interval"]
     else:
-        rows = _rows(points, seeds) if _keeps_the_unit(clause["text"], let) else []
+        truths = any(isinstance(point["value"], bool) for point in points)
+        rows = _rows(points, seeds) if not truths and _keeps_the_unit(clause["text"], let) else []
         name = "mean and bound" if clause["interval"] else "result"
         rows.append({"label": name, "points": [clause], "interval": clause["interval"]})
     shown = [point for row in rows for point in row["points"]]
@@ -58,7 +60,7 @@ def _keeps_the_unit(text: str, let: dict[str, str]) -> bool:
     """Whether a reducer's operands belong on its axis, as a mean's do and a count's do not."""
     try:
         tree = ast.parse(let.get(text, text), mode="eval").body
-    except SyntaxError:  # a long clause is clipped
+    except (SyntaxError, ValueError):  # a long clause is clipped
         return False
     match tree:
         case ast.Name(name):
@@ -76,9 +78,8 @@ def _keeps_the_unit(text: str, let: dict[str, str]) -> bool:
 def _rows(points: list[Json], seeds: Sequence[str]) -> list[Json]:
     """Seeds share a row, unless they are few or each has its own threshold."""
     rows: dict[tuple[str, str], Json] = {}
-    apart = len(points) <= _ROW_FOR_EACH or any(point.get("interval") for point in points)
-    if len({repr(point["threshold"]) for point in points}) > _ROW_FOR_EACH:
-        apart = True
+    apart = len(points) <= _ROW_FOR_EACH
+    apart |= len({repr(point["threshold"]) for point in points}) > _ROW_FOR_EACH
     for point in points:
         axes = [axis for axis in point["levels"] if apart or axis not in seeds]
         label = levels(point["levels"], axes) or ("value" if apart else "each seed")
@@ -95,7 +96,7 @@ def _placed(row: Json, scale: Scale, common: float | None, decided: bool) -> Jso
     marks, unusable = [], []
     for position, point in enumerate(points):
         if (value := number(point["value"])) is None:
-            unusable.append(wording.value(point["value"]))
+            unusable.append(computed(point["value"]))
             continue
         marks.append(
             {

@@ -19,7 +19,8 @@ from ledger.store.chain import Entry
 _MOST_EVENTS = 200
 _MOST_LINES = 100  # of one deviation, and of one kind of them
 _MOST_CHARACTERS = 100_000
-_TOLD_BY_THEIR_ROWS = ("refused", "superseded", "dropped")
+# The first three are told in full from their own rows; sharing a runner is no deviation.
+_NOT_LISTED = ("refused", "superseded", "dropped", "shared")
 
 
 class Deviation(NamedTuple):
@@ -109,7 +110,7 @@ def _of_protocol(evidence: Evidence, protocol: FrozenProtocol) -> Iterator[Devia
 def _of_stage(stage: ShownStage) -> Iterator[Deviation]:
     frozen = stage.frozen
     for caveat in stage.report["caveats"]:
-        if caveat["kind"] not in _TOLD_BY_THEIR_ROWS:
+        if caveat["kind"] not in _NOT_LISTED:
             details = _setbacks(stage) if caveat["kind"] == "repeated" else []
             yield Deviation(frozen, frozen.protocol.name, caveat["kind"], caveat["text"], details)
     if ends := stage.attempts.bad_ends:

@@ -37,6 +37,7 @@ def _environment() -> jinja2.Environment:
         "choice": rows.choice,
         "clipped": design.clipped,
         "comparison": phrases.comparison,
+        "computed": design.computed,
         "counted": wording.counted,
         "duration": wording.duration,
         "grouped": "{:,}".format,

@@ -59,6 +59,10 @@ def _blocks(stage: ShownStage) -> Iterator[str]:
         yield _table([*results.axes, *results.columns], [a + b for a, b in results.rows])
         if results.caption:
             yield _text(results.caption)
+    for table, values in stage.descriptive:
+        yield _table([*table.axes, *table.columns], [a + b for a, b in table.rows])
+        cut = any(each["count"] > len(each["points"]) for each in values)
+        yield "Descriptive values, which no gate uses." + " Only the first are listed." * cut
     for name, selection in report["selections"].items():
         rows_chosen = [(wording.levels(g["levels"]), choice(g)) for g in selection["groups"]]
         chosen = (f"{value} for {levels}" if levels else value for levels, value in rows_chosen)

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from ledger import canonical, metrics, wording
-from ledger.audit.report.design import Design, clipped, level
+from ledger.audit.report.design import Design, clipped, computed, level
 from ledger.audit.report.scales import mean, number
 from ledger.canonical import Json
 from ledger.state.cells import CellState
@@ -56,15 +56,15 @@ def descriptive(design: Design, values: list[Json]) -> list[tuple[Results, list[
         alike.setdefault(tuple(each["axes"]), []).append(each)
     tables = []
     for all_axes, members in alike.items():
-        axes = [axis for axis in all_axes if axis in design.named_by or axis not in design.grid]
+        axes = list(design.brief(dict.fromkeys(all_axes)))
         rows: dict[str, tuple[list[str], list[str]]] = {}
         for column, each in enumerate(members):
             for point in each["points"]:
-                blank = _levels(point["levels"], axes or all_axes), [""] * len(members)
+                blank = _levels(point["levels"], axes), [""] * len(members)
                 _, entries = rows.setdefault(canonical.dumps(point["levels"]), blank)
-                entries[column] = wording.value(point["value"])
+                entries[column] = computed(point["value"])
         names = [each["name"] for each in members]
-        tables.append((Results(list(axes or all_axes), names, list(rows.values()), ""), members))
+        tables.append((Results(axes, names, list(rows.values()), ""), members))
     return tables
 
 
@@ -112,6 +112,8 @@ def _spread(numbers: list[float]) -> str:
     if all(item == numbers[0] for item in numbers):
         return wording.value(numbers[0]) + " ± 0" * (len(numbers) > 1)
     centre, largest = mean(numbers), max(map(abs, numbers))
+    if largest > 2**53 and all(type(item) is int for item in numbers):  # floats would blur them
+        return f"{min(numbers)} to {max(numbers)}"
     # As shares of the largest, so that squaring neither overflows nor underflows.
     shares = (item / largest - centre / largest for item in numbers)
     deviation = math.sqrt(math.fsum(x * x for x in shares) / (len(numbers) - 1)) * largest

@@ -27,7 +27,8 @@ def number(item: Any) -> float | None:
 
 def mean(values: Sequence[float]) -> float:
     # Not `sum`, whose rounding depends on Python's version. Dividing first cannot overflow.
-    return math.fsum(value / 2 / len(values) for value in values) * 2
+    found = math.fsum(value / 2 / len(values) for value in values) * 2
+    return min(max(found, float(min(values))), float(max(values)))
 
 
 class Scale:
@@ -53,13 +54,13 @@ class Scale:
     def ticks(self) -> list[Tick]:
         with decimal.localcontext(decimal.Context(prec=40)):
             low, high = Decimal(repr(self.low)), Decimal(repr(self.high))
+            if low == high:
+                return [Tick(50.0, _label(Decimal(f"{self.low:.6g}")))]
             found = (self.log and _log_ticks(low, high)) or _linear_ticks(low, high)
             return [Tick(self.at(float(tick)), _label(tick)) for tick in found]
 
 
 def _linear_ticks(low: Decimal, high: Decimal) -> list[Decimal]:
-    if low == high:
-        return [low]
     unit = Decimal(1).scaleb((high - low).adjusted() - 1)
     for multiple in (1, 2, 5, 10, 20, 25, 50):
         step = unit * multiple

@@ -34,13 +34,12 @@ class ShownStage:
 
     @cached_property
     def gates(self) -> list[Json]:
-        spec = self.frozen.spec
-        sentences, seeds = gates.describe(rules(spec)), self.design.seeds
+        sentences = gates.describe(rules(self.frozen.spec))
         found = []
         for gate in self.report["gates"]:
             clauses = [clause | {"plot": None} for clause in gate["clauses"]]
             for clause in sorted(clauses, key=lambda each: bool(each["passed"]))[:_MOST_PLOTS]:
-                clause["plot"] = clause_plot(clause, seeds, dict(spec.let))
+                clause["plot"] = clause_plot(clause, self.design)
             found.append(gate | {"clauses": clauses, "sentence": sentences[gate["name"]]})
         return found
 

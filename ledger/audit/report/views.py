@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ledger import metrics, wording
 from ledger.audit.report.charts import COLOURS, Chart, Line, Mark, pieces
-from ledger.audit.report.design import STATE_WORDS, Design, clipped, level
+from ledger.audit.report.design import STATE_WORDS, Design, level
 from ledger.audit.report.scales import mean, number
 from ledger.canonical import Json
 from ledger.state.cells import CellState
@@ -46,21 +46,20 @@ class _View:
         self.chart = Chart(view["title"], self.x or "", self.y, zero_line=self.relative)
         self.chart.log_x, self.chart.log_y = view.get("log_x", False), view.get("log_y", False)
         self.left_out: dict[str, list[CellState]] = {}
-        self.colours, colour_names = self._split("color")
+        self.colours, self.colour_names = self._split("color")
         self.facets, facet_names = self._split("facet")
-        self.chart.facets = facet_names[:_MOST_FACETS]
-        self.coloured = len(colour_names) <= COLOURS
+        self.chart.facets = [f"{view['facet']}={name}" for name in facet_names[:_MOST_FACETS]]
+        self.coloured = len(self.colour_names) <= COLOURS
         if self.coloured:
-            self.chart.colours = colour_names
+            self.chart.colour_name, self.chart.colours = view.get("color", ""), self.colour_names
         else:
-            many = f"{view['color']} has {len(colour_names):,} levels"
+            many = f"{view['color']} has {len(self.colour_names):,} levels"
             self.chart.notes.append(f"{many}, too many to colour.")
 
     def _split(self, key: str) -> tuple[list[int], list[str]]:
         if (name := self.view.get(key)) is None:
             return self.design.numbers([]), []
-        names = [f"{name}={each}" for each in self.design.level_names(name)]
-        return self.design.column(name), names
+        return self.design.column(name), self.design.level_names(name)
 
     def _is_result(self, name: str) -> bool:
         return name == "wall_seconds" or name in self.design.stage.spec.metrics
@@ -105,8 +104,8 @@ class _View:
         for why, left in reasons[:_MOST_REASONS]:
             names = "; ".join(map(self._label, left[:_MOST_NAMED]))
             more = f" and {len(left) - _MOST_NAMED:,} more" if len(left) > _MOST_NAMED else ""
-            self.chart.notes.append(
-                f"{counted(len(left), 'cell')} not drawn, because {why}: {names}{more}."
+            self.chart.left_out[f"{counted(len(left), 'cell')} not drawn, because {why}"] = (
+                names + more
             )
         if others := sum(len(left) for _, left in reasons[_MOST_REASONS:]):
             self.chart.notes.append(f"{counted(others, 'more cell')} not drawn.")
@@ -186,12 +185,16 @@ class _View:
 
     def _join(self, drawn: list[_Drawn]) -> None:
         series: dict[tuple[int, int], dict[float, list[float]]] = {}
-        for cell, x, y, _ in drawn if self.coloured else ():
-            series.setdefault(self._series(cell), {}).setdefault(x, []).append(y)
-        spread, names = self._offsets(), self.chart.colours or [self.y]
-        for (facet, colour), columns in series.items():
+        for cell, x, y, _ in drawn:
+            key = self.facets[cell.index], self.colours[cell.index]
+            series.setdefault(key, {}).setdefault(x, []).append(y)
+            if len(series) > COLOURS * _MOST_FACETS:
+                return
+        spread, names = self._offsets(), self.colour_names or [self.y]
+        for (facet, named), columns in series.items():
+            colour = named if self.coloured else 0
             means = [(x + spread[colour], mean(columns[x])) for x in sorted(columns)]
-            self.chart.lines.append(Line(facet, colour, pieces(means), names[colour]))
+            self.chart.lines.append(Line(facet, colour, pieces(means), names[named]))
         if any(len(column) > 1 for columns in series.values() for column in columns.values()):
             self.chart.notes.insert(0, "Lines join the means of all cells that can be drawn.")
 
@@ -269,5 +272,6 @@ def _kind(item: Any) -> str:
     if item is metrics.ABSENT:
         return "missing"
     if item is None or isinstance(item, float):
-        return clipped(wording.value(item))
-    return {str: "text", list: "a list", dict: "a mapping"}.get(type(item), "too large")
+        return wording.value(item)
+    kinds: dict[type, str] = {str: "text", list: "a list", dict: "a mapping"}
+    return kinds.get(type(item), "too large")
