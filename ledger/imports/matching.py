@@ -32,7 +32,7 @@ class Levels:
 
     def __init__(self, name: str, levels: Iterable[Any], decimal: str | None) -> None:
         self.name = name
-        self.by_key = {key_of(level): level for level in levels}
+        self.by_key: dict[Hashable, Any] = {key_of(level): level for level in levels}
         self._decimal = decimal
         self._found: dict[str, Hashable] = {}
         self._loose: defaultdict[str, list[str]] = defaultdict(list)
@@ -88,8 +88,7 @@ class Levels:
         if type(self.by_key.get(nearest)) is float and math.isfinite(nearest):
             return [nearest]
         level = self.by_key.get(exact)
-        digits_given = len(exact.as_tuple().digits) > exact.adjusted()
-        return [level] if type(level) is int and (digits_given or abs(level) < 10**11) else []
+        return [level] if type(level) is int else []
 
     def _refuse_rounded(self, text: str, given: Decimal) -> None:
         """Such a row is not undeclared, and which level it was can no longer be known."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
 import json
 import re
@@ -127,6 +128,7 @@ def _object(line: str) -> Json:
     return row
 
 
+@functools.lru_cache(2**14)
 def _folded(name: str) -> str:
     """`Test Accuracy`, `test.accuracy` and `test_accuracy` are alike; `accuracy (%)` is not."""
     return "_".join(re.findall(r"(?:[^\W_]|%)+", unicodedata.normalize("NFKC", name).casefold()))
@@ -134,7 +136,7 @@ def _folded(name: str) -> str:
 
 def _places(header: Sequence[str], wanted: Sequence[str]) -> dict[str, list[int]]:
     """The columns that each wanted name could mean. Its exact spelling beats any other."""
-    exact, alike = defaultdict(list), defaultdict(list)
+    exact, alike = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
     for place, title in enumerate(header):
         exact[title.strip()].append(place)
     for title in exact.keys() - {*wanted}:
@@ -202,7 +204,9 @@ def _delimited(text: io.StringIO, wanted: Sequence[str], problems: Problems) -> 
         if may_be_named and len(fields) == width + 1 and fields[-1] and delimiter != ",":
             named = fields[0] == str(len(lines) + 1)
             fields = fields[named:]
-        if len(fields) < width or "".join(fields[len(header) :]).strip():
+        # Even an empty surplus may come of an unquoted decimal comma further left.
+        surplus = fields[len(header) :]
+        if len(fields) < width or (surplus and (delimiter == "," or "".join(surplus).strip())):
             shown = quote(delimiter.join(fields))
             fix = "Complete the row or remove it."
             if len(fields) > width:

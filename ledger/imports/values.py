@@ -49,6 +49,10 @@ class ValueReader:
                 values.append(None)
         if not as_text:
             self._check_alike(name, rows, values)
+        if self._table.delimiter and any(isinstance(value, str) for value in values):
+            # Among other words, `none` is a word too.
+            words = (column[row].strip() for row in rows)
+            return [w if w.lower() == "none" else it for w, it in zip(words, values, strict=True)]
         return values
 
     def _value(self, name: str, raw: Any, as_text: bool) -> Any:
@@ -56,6 +60,9 @@ class ValueReader:
             fix = "Add it, with null if it is not available."
             raise Mistake(f"the row has no {quote(name)}", fix)
         if self._table.delimiter is None:
+            if isinstance(raw, str) and not as_text and spelling.readings(raw.strip()):
+                fix = f"Remove its quotes, or give --text {name}."
+                raise Mistake(f"{quote(name)} is the text {quote(raw)}, not a number", fix)
             return raw
         if as_text:
             return raw.strip() or None

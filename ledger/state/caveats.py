@@ -79,7 +79,7 @@ def _history(stage: FrozenStage) -> Iterator[tuple[str, str]]:
         yield "imported", f"NOT PREREGISTERED: the results come from {stage.imported['file']}"
         yield from (("imported", remark) for remark in stage.imported["remarks"])
     if twins := [other for other in stage.protocol.shown_stages if _are_twins(stage, other)]:
-        verdicts = [f"{other.spec.name} ({shown_verdict(other)})" for other in twins]
+        verdicts = [_with_verdict(it.spec.name, shown_verdict(it), it.imported) for it in twins]
         yield "imported", f"Other results for {stage.planned_name}: {listed(verdicts, 8)}"
     for later in [*stage.earlier_versions, stage][1:]:
         replaced = wording.short(later.earlier_versions[-1].id)
@@ -128,6 +128,10 @@ def _replays(stage: FrozenStage) -> Iterator[tuple[str, str]]:
         yield "replay", f"{share} differed from the record, or gave no result: {listed(doubtful)}"
 
 
+def _with_verdict(name: str, verdict: str, imported: object) -> str:
+    return f"{name} ({verdict}{', NOT PREREGISTERED' if imported else ''})"
+
+
 def _are_twins(stage: FrozenStage, other: FrozenStage) -> bool:
     """Two sets of results for one stage of a file, at least one of them imported."""
     return (
@@ -154,6 +158,8 @@ def of_neighbours(outline: Outline, stage: FrozenStage) -> list[Json]:
             shared.append("holdout")
         if shared:
             found.append({"stage": other.name, "shares": shared, "state": shown_verdict(other)})
+            if other.imported:
+                found[-1]["imported"] = True
     return found
 
 
@@ -161,7 +167,8 @@ def neighbour_lines(neighbours: list[Json]) -> list[Json]:
     alike: dict[str, list[str]] = {}
     for other in neighbours:
         shared = " and ".join(other["shares"])
-        alike.setdefault(shared, []).append(f"{other['stage']} ({other['state']})")
+        name = _with_verdict(other["stage"], other["state"], other.get("imported"))
+        alike.setdefault(shared, []).append(name)
     return [
         _caveat("shared", f"Shares its {shared} with {listed(names, 8)}")
         for shared, names in alike.items()
