@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import codecs
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ledger import wording
+from ledger.canonical import Json
 from ledger.cli import options, output
 from ledger.cli.options import command, open_ledger
-from ledger.cli.output import bold, dim, say
-from ledger.errors import Incomplete
+from ledger.cli.output import Styled, bold, dim, say
+from ledger.errors import Incomplete, Stopped
 from ledger.wording import counted, listed
+
+_CIRCUMSTANCES_SHOWN = 20
 
 
 @command("import")
@@ -72,4 +77,114 @@ def import_(protocol: str, results: Path, stage: str | None, as_json: bool, **ch
     return Incomplete.exit_code if is_incomplete else 0
 
 
-COMMANDS = [import_]
+@command()
+@click.argument("cell")
+@click.option(
+    "--bundle",
+    metavar="PATH",
+    type=click.Path(exists=True, path_type=Path),
+    help="Take the cell from this bundle. This RUNS THE BUNDLE'S CODE, with your permissions.",
+)
+@options.input_option
+@options.gpu_option
+@options.share_option
+@options.python_option
+@options.json_option
+def replay(cell: str, as_json: bool, **choices: Any) -> int:
+    """Run a recorded cell again from its frozen code, and note how far the metrics agree.
+
+    The replay goes on record, but the cell's record and its verdict stay as they are.
+
+    \b
+    Examples:
+      ledger replay 3fa85f64
+      ledger replay 3fa85f64 --bundle audit --input train=data/train.npz
+    """
+    from ledger.api.replaying import ReplayOptions, replay_cell, require_outside
+    from ledger.store.layout import Layout
+
+    chosen = ReplayOptions(**choices)
+    if chosen.bundle is not None:
+        require_outside(Layout.find(options.ledger_folder()), chosen.bundle)
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+    ended = replay_cell(
+        open_ledger(create=chosen.bundle is not None).registry,
+        cell,
+        chosen,
+        _announce,
+        lambda data: output.raw(decode(data), err=True),
+    )
+    if as_json:
+        output.document(ended)
+    if ended["outcome"] not in ("finished", "timeout"):
+        last_line = ended.get("error", "").rpartition("\n")[2]
+        output.complain(f"The replay ended as {ended['outcome']}. {last_line}")
+        for line in _circumstances(ended["replayed"]):
+            say("  ", line, err=True)
+        return Stopped.exit_code
+    if not as_json:
+        _show_agreement(ended)
+    return 0
+
+
+def _announce(begun: Json) -> None:
+    say(f"Replaying {begun['stage_name']} with {wording.levels(begun['params'])}", err=True)
+    if begun["bundle"]:
+        say(f"This runs the bundle's code, {begun['runner']}, with your permissions.", err=True)
+    if begun["from_stored_source"]:
+        say("The installed runner is another revision, so its frozen source runs.", err=True)
+    if begun["opens"]:
+        say(f"This opens the sealed {listed(begun['opens'])}, which goes on record.", err=True)
+
+
+def _show_agreement(ended: Json) -> None:
+    from ledger.protocol.faults import shorten
+
+    found = ended["replayed"]
+    say(Styled(ended["summary"], "green" if ended["identical"] else "yellow", bold=True))
+
+    def exactly(item: Any) -> str:
+        return shorten(wording.value(item, None), 40)
+
+    def gap(number: float | None) -> str:
+        return "" if number is None else f"{number:.3g}"
+
+    rows = [
+        [
+            each["name"] if each["declared"] else dim(f"{each['name']} (not declared)"),
+            exactly(each["recorded"]),
+            exactly(each["replayed"]),
+            gap(each["absolute"]),
+            gap(each["relative"]),
+            "identical" if each["identical"] else Styled("differs", "yellow"),
+        ]
+        for each in found["metrics"]
+    ]
+    if rows:
+        output.table(rows, ["metric", "recorded", "replayed", "absolute", "relative", ""], "  ")
+    same, differing = found["files"]["identical"], found["files"]["differing"]
+    if same or differing:
+        rest = f"; differing: {listed(differing)}" if differing else ""
+        say(f"{counted(same, 'artifact')} identical{rest}. The replay's are in {ended['folder']}")
+    lines = _circumstances(found)
+    say("What differed from the recorded attempt:" if lines else "Same device and environment.")
+    for line in lines:
+        say("  ", line)
+    say(dim(f"On record as {wording.short(ended['id'])}. Receipt: {ended['receipt']}"))
+
+
+def _circumstances(found: Json) -> list[str]:
+    lines = [
+        f"{each['what']}: {each['recorded'] or 'none'} -> {each['replayed'] or 'none'}"
+        for each in found["circumstances"]
+    ]
+    if len(lines) > _CIRCUMSTANCES_SHOWN:
+        lines[_CIRCUMSTANCES_SHOWN:] = [
+            f"and {len(lines) - _CIRCUMSTANCES_SHOWN:,} more: see --json"
+        ]
+    if found["record_may_have_resumed"]:
+        lines.append("it followed an interrupted attempt, from whose files it may have resumed")
+    return lines
+
+
+COMMANDS = [import_, replay]

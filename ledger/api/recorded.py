@@ -1,0 +1,88 @@
+"""A recorded cell and all that it ran with, from this ledger or from a bundle."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger.api import showing
+from ledger.canonical import Json
+from ledger.errors import BadInput
+from ledger.provenance.objects import Objects
+from ledger.registry.registry import Registry
+from ledger.state.outline import FrozenStage, Outline
+from ledger.store import entries
+from ledger.store.chain import Entry
+from ledger.wording import listed
+
+
+@dataclass(frozen=True)
+class RecordedCell:
+    stage: FrozenStage
+    rows: list[Entry]
+    """The cell's own row, then its attempts and its record, if it has one."""
+    outline: Outline
+    objects: Objects
+    bundle: str | None = None
+    """The receipt of the bundle that it comes from."""
+
+    @property
+    def cell(self) -> Entry:
+        return self.rows[0]
+
+    @property
+    def record(self) -> Entry | None:
+        return next((row for row in self.rows if row.kind == "record"), None)
+
+    @property
+    def attempts(self) -> list[Json]:
+        return [row.body for row in self.rows if row.kind == "attempt"]
+
+    @property
+    def last_attempt(self) -> Json:
+        """With its environment inline."""
+        last = self.attempts[-1]
+        environment = self.outline.body_of(self.stage.protocol.name, last["environment"])
+        return last | {"environment": environment}
+
+
+def _require_id(id: str, where: str) -> str:
+    if not re.fullmatch("[0-9a-fA-F]+", id):
+        raise BadInput(f"{id!r} is not a cell's ID. {where} lists them.")
+    return id.lower()
+
+
+def in_ledger(registry: Registry, id: str) -> RecordedCell:
+    entry = showing.find(registry, _require_id(id, "`ledger cells NAME`"))
+    cell = showing.cell_of(registry, entry)
+    assert cell.stage is not None and cell.cell is not None
+    with registry.reading() as reader:
+        rows = entries.of_cell(reader.connection, cell.stage, cell.cell)
+        outline = reader.outline
+    return RecordedCell(outline.by_seq[cell.stage], list(rows), outline, registry.objects)
+
+
+@contextmanager
+def in_bundle(path: Path, id: str) -> Iterator[RecordedCell]:
+    """The bundle is verified first, and only ever read."""
+    from ledger.audit.bundle import open_bundle
+
+    start = _require_id(id, "The bundle's records.csv")
+    with open_bundle(path) as evidence:
+        found = {
+            (row.stage, row.cell): row.id
+            for row in evidence.rows()
+            if row.stage is not None and row.cell is not None and row.id.startswith(start)
+        }
+        if not found:
+            raise BadInput(f"{path} has no cell {id}. Its records.csv lists them.")
+        if len(found) > 1:
+            some = listed([each[: len(id) + 6] for each in found.values()])
+            raise BadInput(f"Several rows start with {id}: {some}. Give more digits.")
+        ((seq, index),) = found
+        stage = evidence.outline.by_seq[seq]
+        rows = [row for row in evidence.rows(stage) if row.cell == index]
+        yield RecordedCell(stage, rows, evidence.outline, evidence.objects, str(evidence.receipt))
