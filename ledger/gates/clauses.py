@@ -248,16 +248,19 @@ class Clause:
             scope = [position for position in scope if items[position] is not DROPPED]
         passing = not self.negated
         failing = list(itertools.islice((p for p in scope if items[p] is not passing), POINTS))
-        points = [
-            {
-                "levels": self.test.frame.levels(position),
-                "value": Value.shown(*self._subject(position)),
-                "threshold": self._threshold(position),
-                "passed": self.holds(position),
-            }
-            for position in _first([self.deciding, *failing] if scope else [], scope)
-        ]
-        return points, len(scope)
+        shown = _first([self.deciding, *failing] if scope else [], scope)
+        return list(map(self._point, shown)), len(scope)
+
+    def _point(self, position: int) -> Json:
+        subject, at = self._subject(position)
+        point = {
+            "levels": self.test.frame.levels(position),
+            "value": subject.shown(at),
+            "threshold": self._threshold(position),
+            "passed": self.holds(position),
+        }
+        interval = subject.intervals.get(at)
+        return point if interval is None else point | {"interval": interval}
 
     def to_json(self) -> Json:
         position = self.deciding

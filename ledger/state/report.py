@@ -68,11 +68,7 @@ def _so_far(stage: FrozenStage, cells_of: CellsOf) -> Json:
     cells = cells_of(stage)
     if cells.yielded and not stage.hidden:
         judged = evaluate(stage, cells_of)
-        gates = [
-            _undecided(gate) | {"clauses": [_undecided(clause) for clause in gate["clauses"]]}
-            for gate in judged["gates"]
-        ]
-        judged["gates"] = gates
+        judged["gates"] = list(map(_undecided, judged["gates"]))
     else:
         gates = [_unevaluated(name, expression) for name, expression in stage.spec.gates]
         judged = {"gates": gates, "values": []}
@@ -95,7 +91,11 @@ def _so_far(stage: FrozenStage, cells_of: CellsOf) -> Json:
 
 
 def _undecided(result: Json) -> Json:
-    return result | {"passed": None}
+    """A gate, clause or point with no `passed` left in it, at any depth."""
+    parts = {
+        key: list(map(_undecided, result[key])) for key in ("clauses", "points") if key in result
+    }
+    return result | parts | {"passed": None}
 
 
 def _unevaluated(name: str, expression: str) -> Json:
