@@ -36,6 +36,7 @@ class Display(Observer):
         self._bars: Progress | None = None
         self._tasks: dict[str, TaskID] = {}
         self._worked_on: dict[str, FrozenStage] = {}
+        self._shown_finished: set[str] = set()
         self._next_update = 0.0
         self._setbacks = 0
         self._attempts = 0
@@ -119,7 +120,10 @@ class Display(Observer):
             if stage["state"] != "open":
                 detail = ", ".join(filter(None, [detail, stage["verdict"]]))
             if self._bars is None:
-                say(f"{name}: {done:,}/{stage['cells']:,} {detail}".rstrip(), err=True)
+                if name not in self._shown_finished:
+                    say(f"{name}: {done:,}/{stage['cells']:,} {detail}".rstrip(), err=True)
+                if stage["state"] != "open":
+                    self._shown_finished.add(name)
                 continue
             if name not in self._tasks:
                 self._tasks[name] = self._bars.add_task(name, total=stage["cells"], detail="")

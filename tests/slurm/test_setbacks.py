@@ -9,6 +9,7 @@ from support import slurm
 from support.project import wait_for
 
 from ledger.errors import BadInput
+from ledger.execution.collector import Collector
 
 # Seed 2 hangs the first time, having left its executor's process id.
 HANGS_ONCE = """
@@ -100,6 +101,21 @@ def test_a_pending_task_is_alive_until_it_is_cancelled(project, cluster, freeze,
     assert [len(cells) for cells in unaccounted(project)] == [1, 0]
 
 
+def test_a_silent_controller_holds_no_one_up_twice(project, cluster, freeze, shim, monkeypatch):
+    freeze()
+    project.ledger(*ONE_SHARD, "--partition", "stopped")
+    with monkeypatch.context() as silence:
+        silence.setenv("PATH", shim("scontrol", "exec sleep 100")["PATH"])
+        collector = Collector(project.api.registry, patience=0.2)
+        assert not collector.collect().ends
+    assert "no answer" in collector.slurm.doubts()[0]
+
+    cluster.clear()
+    assert not collector.collect().ends
+    collector.slurm.interval = 0
+    assert collector.collect().ends
+
+
 def test_a_duplicated_task_runs_nothing(project, cluster, freeze):
     freeze(HANGS_ONCE)
     project.ledger(*ONE_SHARD)
@@ -177,7 +193,9 @@ def test_ctrl_c_leaves_jobs_running_and_close_cancels_them(project, cluster, fre
 
 def test_cancel_gives_cells_back_with_none_unaccounted(project, cluster, freeze):
     freeze()
-    project.ledger("submit", "study", "--partition", "stopped")
+    waiting = project.start("submit", "study", "--partition", "stopped", "--wait")
+    wait_for(lambda: "may never start (PartitionDown)" in waiting.output.read_text())
+    waiting.kill()
     assert project.json("submit", "study", "--cancel") == {"cancelled": 3}
     assert not cluster.queue()
     assert unaccounted(project) == [[]] * 3

@@ -30,7 +30,7 @@ class Bench:
 
     def submit(self, options, script, lock):
         self.job, self.script, self.options = self.job + 1, script, options
-        self.tasks[Task(self.job, 0)] = Listed(False, str(script.parent))
+        self.tasks[Task(self.job, 0)] = Listed("None", str(script.parent))
         return self.job
 
     def release(self, job, tasks): ...

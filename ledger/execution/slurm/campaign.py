@@ -52,7 +52,8 @@ class Campaign:
             while wait and self._carry_on(setbacks):
                 pass
         except Stopped:
-            self.cancel("other tasks kept failing", running=False)
+            if count := self.cancel("other tasks kept failing", running=False):
+                self._observer.remark(f"Took back {counted(count, 'task')} that had not started.")
             raise
 
     def cancel(self, why: str, *, running: bool) -> int:
@@ -93,6 +94,8 @@ class Campaign:
         self._observer.collected(collected)
         for text in self._collector.slurm.doubts():
             self._say_once(text)
+        for job, reason in self._collector.slurm.stuck.items():
+            self._say_once(f"Job {job} may never start ({reason}): see `scontrol show job {job}`.")
 
     def _submit(self, setbacks: Setbacks) -> bool:
         submitted = False

@@ -19,7 +19,7 @@ _DROPPED = re.compile(
     "(SQUEUE_|SCANCEL_|SCONTROL_|SLURM_).*|SBATCH_(WAIT|ERROR|REQUEUE)|CUDA_VISIBLE_DEVICES"
 )
 _KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_HINT")
-_LINE = re.compile(r"^([0-9]+) ([0-9]+) (JobHeldUser)?.*? in (.*)$", re.MULTILINE)
+_LINE = re.compile(r"^([0-9]+)\t([0-9]+)\t(.*?)\t(.*)$", re.MULTILINE)
 _TASKS_A_CALL = 1_000
 
 
@@ -40,8 +40,13 @@ class Task(NamedTuple):
 
 
 class Listed(NamedTuple):
-    held: bool
+    reason: str
+    """Why it is pending, in Slurm's words."""
     folder: str
+
+    @property
+    def held(self) -> bool:
+        return self.reason == "JobHeldUser"
 
 
 @dataclass(frozen=True)
@@ -100,10 +105,10 @@ class Scheduler:
     def listing(self) -> Listing:
         # Not --jobs, which fails alike for a finished job and for a dead controller.
         cluster = self.cluster
-        text = self._run("squeue", "--all", "--array", "--noheader", "--format=%F %K %r in %Z")
+        text = self._run("squeue", "--all", "--array", "--noheader", "--format=%F\t%K\t%r\t%Z")
         tasks = {
-            Task(int(job), int(task)): Listed(bool(held), folder)
-            for job, task, held, folder in _LINE.findall(text)
+            Task(int(job), int(task)): Listed(reason, folder)
+            for job, task, reason, folder in _LINE.findall(text)
         }
         return Listing(cluster, tasks)
 

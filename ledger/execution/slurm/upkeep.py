@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -19,6 +20,8 @@ from ledger.wording import listed
 BRIEF_PATIENCE_SECONDS = 5.0  # for those who have other work to do
 _INTERVAL_SECONDS = 60.0
 _ABANDONED_AFTER_SECONDS = 3600  # another host's lock cannot be judged
+# Reasons for pending that waiting alone may never remove.
+_STUCK = re.compile("Partition|JobHeld|Invalid|BadConstraints|.*(Never|PerJob|held)")
 
 
 class Upkeep:
@@ -27,6 +30,8 @@ class Upkeep:
         """The least time between two looks for the same purpose."""
         self.failure: str | None = None
         """Why the last look failed, if it did."""
+        self.stuck: dict[int, str] = {}
+        """By job, why it may never start."""
         self._doubts: dict[int, str] = {}
         self._registry = registry
         self._layout = registry.layout
@@ -42,6 +47,11 @@ class Upkeep:
             listing = self._scheduler.listing()
             reasons = {claim.seq: listing.cluster.cannot_see(claim.body["slurm"]) for claim in ours}
             self._doubts = {seq: reason for seq, reason in reasons.items() if reason}
+            self.stuck = {
+                task.job: each.reason
+                for task in (Task.of(c.body["slurm"]) for c in ours if not reasons[c.seq])
+                if (each := listing.tasks.get(task)) and _STUCK.match(each.reason)
+            }
             self._scheduler.cancel(self._strays(listing))
             return listing
         return None
@@ -77,7 +87,8 @@ class Upkeep:
             by_array[claim.body["slurm"]["array"]].append(claim)
         stages = self._registry.outline().by_seq
         unwanted = [c for own in by_array.values() for c in own if stages[c.stage or 0].closed]
-        self._withdraw(unwanted, "its stage was closed")
+        with contextlib.suppress(PermissionError):  # another user's, who will see to it
+            self._withdraw(unwanted, "its stage was closed")
         unreleased = []
         for folder in found:
             if folder.name in released:
@@ -109,8 +120,8 @@ class Upkeep:
         ours = f"{folders.arrays(self._layout)}/"
         return [
             task
-            for task, (held, folder) in listing.tasks.items()
-            if held and folder.startswith(ours) and not Path(folder).exists()
+            for task, each in listing.tasks.items()
+            if each.held and each.folder.startswith(ours) and not Path(each.folder).exists()
         ]
 
     def _open_claims(self) -> list[Entry]:
