@@ -39,10 +39,12 @@ def learning_curves(evidence: Evidence, design: Design, claims: dict[int, list[s
     """`claims` has, by cell, the claim of each attempt that left a curve."""
     chosen = _chosen(design, claims)
     found: dict[str, list[_Curve]] = {name: [] for name in design.stage.spec.metrics}
+    absent = 0
     for cell in chosen:
         failed = {attempt["claim"] for attempt in cell.setbacks}
         for claim in claims[cell.index][-_MOST_ATTEMPTS:]:
             reports, _ = read_curve(evidence.attempt_folder(claim, cell.index).curve)
+            absent += not reports
             for name, line in _lines(reports):
                 found.setdefault(name, []).append(_Curve(cell, claim not in failed, line))
     moving = [name for name, curves in found.items() if any(map(_moves, curves))]
@@ -53,8 +55,10 @@ def learning_curves(evidence: Evidence, design: Design, claims: dict[int, list[s
         notes.append(
             f"{len(chosen)} of {len(claims):,} cells with a curve are drawn, spread over the grid."
         )
-    if others := [name for name in moving if name not in drawn]:
-        notes.append(f"Also reported: {wording.listed(others, 12)}.")
+    if absent:
+        notes.append(f"The bundle lacks the curve of {wording.counted(absent, 'attempt')}.")
+    if others := [name for name, curves in found.items() if curves and name not in drawn]:
+        notes.append(f"Reported, and not drawn: {wording.listed(others, 12)}.")
     if not all(curve.recorded for name in drawn for curve in found[name]):
         notes.append("A dashed line is an attempt that gave no record.")
     charts = [_chart(design, name, found[name]).layout() for name in drawn]

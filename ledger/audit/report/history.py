@@ -11,6 +11,7 @@ from ledger.audit.evidence import Evidence
 from ledger.audit.report.design import clipped
 from ledger.audit.report.scales import Scale
 from ledger.audit.report.stages import ShownStage
+from ledger.audit.stored import WHOLE_LEDGER
 from ledger.canonical import Json
 from ledger.state import rows
 from ledger.state.outline import FrozenProtocol, FrozenStage
@@ -34,7 +35,9 @@ class Deviation(NamedTuple):
 
 def timeline(evidence: Evidence, stages: list[ShownStage]) -> Json:
     outline = evidence.outline
-    events = [event for protocol in outline.protocols.values() for event in protocol.events]
+    events = [
+        event for name in [WHOLE_LEDGER, *outline.protocols] for event in outline.events(name)
+    ]
     events = sorted(
         (event for event in events if event.kind not in ("revision", "environment")),
         key=lambda event: event.seq,

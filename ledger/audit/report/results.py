@@ -120,5 +120,5 @@ def _spread(numbers: list[float]) -> str:
     if not 1e-4 <= deviation < 1e5:
         digits = Decimal(centre).adjusted() - Decimal(deviation).adjusted() + 2
         return f"{centre:.{min(max(digits, 2), 15)}g} ± {deviation:.2g}"
-    places = max(1 - Decimal(deviation).adjusted(), 0)
+    places = max(1 - Decimal(f"{deviation:.2g}").adjusted(), 0)
     return f"{centre:.{places}f} ± {deviation:.{places}f}"
