@@ -8,6 +8,9 @@ from ledger import wording
 from ledger.canonical import Json
 from ledger.wording import listed, short
 
+MARKS = ("queued", "requeued", "running", "failed", "ok", "retried", "nonfinite", "timeout")
+"""A cell's state; `requeued` and `retried` are `queued` and `ok` after a fruitless attempt."""
+
 
 def comparison(result: Json) -> str:
     """A gate's or a clause's value against its threshold."""

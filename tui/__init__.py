@@ -1,0 +1,1 @@
+"""The terminal interface that `ledger tui` opens."""
