@@ -10,14 +10,15 @@ from contextlib import contextmanager
 from ledger.audit import attestations, files
 from ledger.audit.attestations import Anchors
 from ledger.audit.files import Vouched
-from ledger.audit.rules import MALFORMED, Rules
-from ledger.audit.stored import Chain, Stored, decoded
+from ledger.audit.recomputing import MALFORMED
+from ledger.audit.rules import Rules
+from ledger.audit.stored import Chain, Stored
 from ledger.canonical import Json
 from ledger.errors import VerificationFailed
 from ledger.provenance.objects import Objects
 from ledger.state.outline import FrozenStage
 from ledger.state.standing import shown_verdict
-from ledger.store.chain import BULK_KINDS, Entry, Receipt
+from ledger.store.chain import Receipt
 from ledger.wording import counted
 
 
@@ -29,8 +30,7 @@ def distrusting() -> Iterator[None]:
     try:
         yield
     except MALFORMED as error:
-        cause = f"{type(error).__name__}: {error}"[:300]
-        raise VerificationFailed(f"A row or a file is malformed ({cause}).") from error
+        raise VerificationFailed(f"A row or a file is malformed ({error!r:.300}).") from error
     finally:
         if collecting:
             gc.enable()
@@ -42,7 +42,6 @@ class Auditor:
         self.chain = Chain(shown, receipt)
         self.rules = Rules(whole=shown is None)
         self.outline = self.rules.outline
-        self.outline_rows: list[Entry] = []
         self.files_checked = 0
         self.remarks: list[str] = []
         """Whatever could not be checked."""
@@ -51,29 +50,28 @@ class Auditor:
     def add(self, page: list[Stored]) -> Iterator[Vouched]:
         """Check the next rows. Returns the attempts' files that they vouch for."""
         self.chain.follow(page)
-        rows = decoded(page)
-        self.rules.add(rows)
-        self.outline_rows += [entry for entry in rows if entry.kind not in BULK_KINDS]
-        return files.of_attempts(rows)
+        return files.of_attempts(self.rules.add(page))
 
     def finish(self, objects: Objects) -> dict[str, Vouched]:
         """Check how the chain ends. Returns the objects that it vouches for."""
         self.chain.finish()
         self.rules.finish()
-        for seq, count in self.chain.stand_ins.items():
-            stage = self.outline.by_seq[seq or 0]
+        for work in self.rules.stages.values():
+            stage, count = work.stage, len(work.stand_ins)
+            if not count:
+                continue
             if not stage.hidden:
                 raise VerificationFailed(f"Rows of {stage.name} are withheld, but it is not blind.")
             self.remarks.append(
                 f"{stage.name} is still blind: {counted(count, 'row')} with its metrics, and its "
                 "logs and curves, are withheld. What stands in for those rows cannot be checked."
             )
-        return files.of_outline(self.outline, self.outline_rows, objects)
+        return files.of_outline(self.outline, self.rules.outline_rows, objects)
 
     def findings(self, anchors: Anchors) -> Json:
         stages = [s for each in self.outline.protocols.values() for s in each.shown_stages]
         attested = attestations.check(self.outline, self.chain, anchors)
-        kinds = Counter(entry.kind for entry in self.outline_rows)
+        kinds = Counter(entry.kind for entry in self.rules.outline_rows)
         cells = [work.counts() for work in self.rules.stages.values()]
         return {
             "verified": True,

@@ -106,7 +106,8 @@ class _Verification:
         due, unsure = derived.files(evidence), set()
         if contents.pyarrow is not None and contents.pyarrow == derived.pyarrow():
             due[derived.PARQUET] = report.parquet(evidence)
-        elif contents.pyarrow is not None and self._unexplained.pop(derived.PARQUET, None):
+        elif contents.pyarrow is not None and derived.PARQUET in present:
+            del self._unexplained[derived.PARQUET]
             unsure = {derived.PARQUET}
         differing = [path for path, content in due.items() if not self._holds(path, content)]
         if contents.program == derived.program():

@@ -9,6 +9,7 @@ from ledger import canonical
 from ledger.audit import database
 from ledger.audit.rules import MAY_STAND_IN
 from ledger.audit.stored import STAND_IN, WHOLE_LEDGER, Pages, Stored, decoded
+from ledger.canonical import Json
 from ledger.provenance.objects import Objects
 from ledger.registry.registry import Registry
 from ledger.state.cells import StageCells
@@ -18,28 +19,11 @@ from ledger.store.chain import Entry, Receipt, scope
 from ledger.store.layout import AttemptFolder, Layout
 
 # All else may tell of a blind stage's metrics: an error's text can, and so can a log's hash.
-_UNTELLING = frozenset(
-    [
-        "kind",
-        "time",
-        "stage",
-        "cell",
-        "claim",
-        "attempt",
-        "run",
-        "offset",
-        "state",
-        "outcome",
-        "started",
-        "wall_seconds",
-        "cores",
-        "peak_memory",
-        "host",
-        "device",
-        "environment",
-    ]
-)
-_EMPTIED = {"record": {"metrics": {}}, "late": {"events": []}}
+_UNTELLING = {
+    *("kind", "time", "stage", "cell", "claim", "attempt", "offset", "state", "outcome"),
+    *("started", "wall_seconds", "cores", "peak_memory", "host", "device", "environment"),
+}
+_EMPTIED: dict[str, Json] = {"record": {"metrics": {}}, "late": {"events": []}}
 
 
 class Evidence:
@@ -95,7 +79,7 @@ class Evidence:
     def rows(self, stage: FrozenStage | None = None) -> Iterator[Entry]:
         """The lineage's rows in chain order, or those filed under one stage."""
         for page in self.pages():
-            rows = page if stage is None else [row for row in page if row[3] == stage.seq]
+            rows = [row for row in page if (row[3] == stage.seq if stage else row[1] is not None)]
             for entry in decoded(rows):
                 entry.kind = entry.kind.removeprefix(STAND_IN)
                 yield entry

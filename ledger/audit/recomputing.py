@@ -3,20 +3,38 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ledger import canonical, limits, metrics
 from ledger.canonical import Json
+from ledger.errors import BadInput, VerificationFailed
 from ledger.protocol import cells as plan
 from ledger.state import caveats, judging
 from ledger.state.outline import FrozenStage, Outline
+from ledger.store.chain import Entry
 
 # Student's quantiles come from SciPy, whose last digits vary. Whether a gate passed must be equal.
 _TOLERANCE = 1e-9
 
 
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+
+
 class Broken(Exception):
     """Completes the sentence "Row N (kind) ..."."""
+
+
+@contextmanager
+def blaming(entry: Entry) -> Iterator[None]:
+    """Names the row in whatever goes wrong with it."""
+    try:
+        yield
+    except (Broken, BadInput, *MALFORMED) as error:
+        fault = error if isinstance(error, Broken) else f"is malformed ({error!r:.300})"
+        row = f"Row {entry.seq} ({entry.kind} of {entry.protocol})"
+        raise VerificationFailed(f"{row} {fault}.") from error
 
 
 def require(condition: object, otherwise: str) -> None:
@@ -34,6 +52,8 @@ def _difference(stored: Any, due: Any, path: str, tolerance: float) -> str | Non
     if type(stored) is type(due):
         if isinstance(due, list) and len(stored) == len(due):
             stored, due = dict(enumerate(stored)), dict(enumerate(due))
+        if isinstance(due, dict) and ".points." in path:  # only drawn, so they may gain detail
+            due = {key: item for key, item in due.items() if key in stored}
         if isinstance(due, dict) and stored.keys() == due.keys():
             keys = sorted(due, key=lambda key: key != "verdict")  # the gravest first
             inner = (_difference(stored[k], due[k], f"{path}.{k}", tolerance) for k in keys)
@@ -63,7 +83,8 @@ def check_seeds(stage: FrozenStage, body: Json) -> None:
 def check_result(stage: FrozenStage, record: Json) -> None:
     """The record's state must be the one that its metrics give."""
     found, state = record["metrics"], "ok"
-    require(type(found) is dict, "has no metrics")
+    if type(found) is not dict:
+        raise Broken("has no metrics")
     for name in stage.spec.metrics:
         item = found[name] if name in found else metrics.look_up(found, name)
         if type(item) is float and math.isfinite(item):

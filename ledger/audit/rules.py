@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from itertools import groupby, islice
 
 from ledger.audit import amending, recomputing
-from ledger.audit.recomputing import Broken, require
-from ledger.audit.stored import STAND_IN
-from ledger.audit.work import Work
+from ledger.audit.recomputing import Broken, blaming, require
+from ledger.audit.stored import STAND_IN, Stored, decoded
+from ledger.audit.work import RECORD_DUE, Work
 from ledger.canonical import Json
-from ledger.errors import LedgerError, VerificationFailed
+from ledger.errors import VerificationFailed
 from ledger.state import judging
 from ledger.state.outline import FrozenStage, Outline
 from ledger.store.chain import BULK_KINDS, Entry
 
-MAY_STAND_IN = ("attempt", "record", "late", "replay")
+MAY_STAND_IN = ("attempt", "record", "late")
 _OF_A_STAGE = (*BULK_KINDS, "start", "retry", "late", "selection", "verdict")
 _UNNAMED = ("revision", "environment")  # their hashes must not depend on whose they are
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+_RUNS = {"cell": "cells"} | {
+    mark + kind: "results" for kind in ("attempt", "record") for mark in ("", STAND_IN)
+}
+"""The kinds that come by the thousand, and are checked a run at a time."""
 
 
 class Rules:
     def __init__(self, *, whole: bool) -> None:
         """`whole` says that the rows are those of a whole ledger, not of one lineage."""
         self.outline = Outline()
+        self.outline_rows: list[Entry] = []
         self.stages: dict[int, Work] = {}
         self._whole = whole
         self._attempt: Entry | None = None  # one whose record must come next
@@ -42,20 +47,38 @@ class Rules:
     def cells(self, stage: FrozenStage) -> Work:
         return self.stages[stage.seq]
 
-    def add(self, rows: Iterable[Entry]) -> None:
-        for entry in rows:
-            try:
-                self._add(entry)
-            except Broken as fault:
-                raise VerificationFailed(f"{self._name(entry)} {fault}.") from None
-            except (*MALFORMED, LedgerError) as error:
-                cause = f"{type(error).__name__}: {error}"[:300]
-                raise VerificationFailed(f"{self._name(entry)} is malformed ({cause}).") from error
+    def add(self, page: list[Stored]) -> list[Entry]:
+        """Check and take in the next rows. Returns those that are shown, but for cells."""
+        shown = [row for row in page if row[1] is not None]
+        entries = decoded([row for row in shown if row[1] != "cell"])
+        if not self._whole:
+            for entry in [entry for entry in entries if entry.kind[:1] == STAND_IN]:
+                with blaming(entry):
+                    entry.kind = entry.kind[1:]
+                    require(entry.kind in MAY_STAND_IN, "may not be withheld")
+                    self._work(entry).stand_ins.add(entry.seq)
+        pending = iter(entries)
+        for (kind, _), alike in groupby(shown, lambda row: (_RUNS.get(row[1]), row[3])):
+            rows = list(alike)
+            if kind == "cells":
+                with blaming(first := decoded(rows[:1])[0]):
+                    self._require_due(first)
+                    self._work(first).add_cells(rows)
+            elif kind == "results":
+                results = list(islice(pending, len(rows)))
+                with blaming(results[0]):
+                    self._require_due(results[0])
+                    self._attempt = self._work(results[0]).add_results(results, self._attempt)
+            else:
+                for entry in islice(pending, len(rows)):
+                    with blaming(entry):
+                        self._add(entry)
+        return entries
 
     def finish(self) -> None:
         """What a transaction begins, it ends; so the chain may not stop just anywhere."""
         if self._attempt is not None:
-            raise VerificationFailed(f"{self._name(self._attempt)} lacks its record.")
+            raise VerificationFailed(f"The attempt in row {self._attempt.seq} lacks its record.")
         for work in self.stages.values():
             stage = work.stage
             if not (stage.imported or stage.superseded or stage in stage.protocol.stages.values()):
@@ -68,35 +91,29 @@ class Rules:
                 continue
             raise VerificationFailed(f"{stage.name} lacks {lacking}: rows were dropped.")
 
-    def _add(self, entry: Entry) -> None:
-        kind, body = entry.kind, entry.body
-        stand_in = False
-        if kind != body["kind"]:
-            stand_in = not self._whole and kind == STAND_IN + body["kind"]
-            require(stand_in, f"is filed under another kind than its own, {body['kind']}")
-            entry.kind = kind = body["kind"]
-            require(kind in MAY_STAND_IN and entry.stage is not None, "may not be withheld")
-        attempt, self._attempt = self._attempt, None
-        if attempt is not None and kind != "record":
-            raise Broken("stands where the record of the attempt before it belongs")
-        if self._unseeded is not None and kind != "seeds":
-            raise Broken(f"stands where the seeds of {self._unseeded.name} belong")
-        if entry.stage is None:
-            self._add_to_protocol(entry)
-            return
-        work = self.stages.get(entry.stage)
+    def _require_due(self, entry: Entry) -> None:
+        if self._attempt is not None:
+            require((entry.kind, entry.stage) == ("record", self._attempt.stage), RECORD_DUE)
+        if self._unseeded is not None:
+            require(
+                entry.kind == "seeds", f"stands where the seeds of {self._unseeded.name} belong"
+            )
+
+    def _work(self, entry: Entry) -> Work:
+        work = self.stages.get(entry.stage or 0)
         if work is None or work.stage.protocol.name != entry.protocol:
             raise Broken("is filed under a stage that its protocol does not have")
-        if kind == "cell":
-            work.check_cell(entry)
-        elif kind == "attempt":
-            if work.check_attempt(entry):
-                self._attempt = entry
-        elif kind == "record":
-            work.check_record(entry, attempt, stand_in)
+        return work
+
+    def _add(self, entry: Entry) -> None:
+        require(entry.kind == entry.body["kind"], "is filed under another kind than its own")
+        self._require_due(entry)
+        if entry.stage is None:
+            self._add_to_protocol(entry)
         else:
-            self._add_to_stage(work, entry)
-        work.add((entry,))
+            self._add_to_stage(self._work(entry), entry)
+        if entry.kind not in BULK_KINDS:
+            self.outline_rows.append(entry)
 
     def _add_to_stage(self, work: Work, entry: Entry) -> None:
         require(entry.body["stage"] == work.stage.id, "is filed under another stage than its own")
@@ -107,6 +124,7 @@ class Rules:
             check(work, entry)
         if entry.kind not in BULK_KINDS:
             self.outline.add(entry)
+        work.add([entry])
 
     def _add_to_protocol(self, entry: Entry) -> None:
         kind, body, outline = entry.kind, entry.body, self.outline
@@ -125,9 +143,8 @@ class Rules:
             stage = outline.by_seq[entry.seq]
             recomputing.check_size(stage)
             self.stages[entry.seq] = Work(stage)
-            if not stage.imported:
-                require(stage.revision, "names a revision that its protocol does not have")
-                self._unseeded = stage
+            self._unseeded = stage
+            require(stage.imported or stage.revision, "names a revision that its protocol lacks")
 
     def _check_seeds(self, work: Work, entry: Entry) -> None:
         require(entry.seq == work.stage.seq + 1, "does not come straight after its stage")
@@ -151,7 +168,3 @@ class Rules:
         stage = work.stage
         require(stage.selections.keys() == stage.spec.select.keys(), "comes before a selection")
         recomputing.check_verdict(self.outline, stage, self.cells, entry.body, self._whole)
-
-    def _name(self, entry: Entry) -> str:
-        work = self.stages.get(entry.stage or 0)
-        return f"Row {entry.seq} ({entry.kind} of {work.stage.name if work else entry.protocol})"

@@ -24,6 +24,9 @@ STAND_IN = "~"
 WHOLE_LEDGER = ""
 """The protocol of rows that concern all protocols. Every bundle holds them."""
 
+# One JSON call for many bodies is far faster. A number that no forger can know keeps them apart.
+_FENCE = secrets.randbits(59)
+
 
 class Chain:
     """Follows hashes and links, a page at a time."""
@@ -32,8 +35,6 @@ class Chain:
         """`shown` are a bundle's protocols; a ledger shows all, and withholds nothing."""
         self.length, self.head = 0, GENESIS
         self.of_others = 0
-        self.stand_ins: dict[int | None, int] = {}
-        """How many rows each stage withholds."""
         self._shown = None if shown is None else {scope(name): name for name in shown}
         self._receipt = receipt
         self._links = bytearray(GENESIS)
@@ -48,7 +49,7 @@ class Chain:
     def follow(self, page: list[Stored]) -> None:
         length, head, links, shown = self.length, self.head, self._links, self._shown
         name, name_scope = None, b""
-        for seq, kind, protocol, stage, _, row_hash, link, body in page:
+        for seq, kind, protocol, _, _, row_hash, link, body in page:
             length += 1
             if seq != length:
                 raise VerificationFailed(
@@ -63,9 +64,7 @@ class Chain:
             else:
                 if protocol != name:
                     name, name_scope = protocol, self._scope(seq, protocol)
-                if shown is not None and kind.startswith(STAND_IN):
-                    self.stand_ins[stage] = self.stand_ins.get(stage, 0) + 1
-                elif sha256(body).digest() != row_hash:
+                if sha256(body).digest() != row_hash and (shown is None or kind[:1] != STAND_IN):
                     raise VerificationFailed(
                         f"Row {seq} ({kind}) was edited: its bytes do not have its hash."
                     )
@@ -100,8 +99,7 @@ class Chain:
 
 
 def decoded(rows: list[Stored]) -> list[Entry]:
-    """The rows that have a body, as entries."""
-    rows = [row for row in rows if row[1] is not None]
+    """Rows that have a body, as entries."""
     return [
         Entry(seq, kind, protocol, stage, cell, row_hash.hex(), body)
         for (seq, kind, protocol, stage, cell, row_hash, _, _), body in zip(
@@ -110,13 +108,21 @@ def decoded(rows: list[Stored]) -> list[Entry]:
     ]
 
 
+def hold(rows: list[Stored], bodies: list[Any]) -> bool:
+    """Whether the rows' bytes are exactly these bodies' canonical form."""
+    fenced: list[Any] = [_FENCE] * (2 * len(bodies) - 1)
+    fenced[::2] = bodies
+    return canonical.dumps(fenced).encode() == _as_one(rows)
+
+
+def _as_one(rows: list[Stored]) -> bytes:
+    return b"[%b]" % (b",%d," % _FENCE).join([row[7] for row in rows])
+
+
 def _bodies(rows: list[Stored]) -> list[Any]:
-    # One call is faster than many. A number that no forger can know keeps the bodies apart.
-    fence = secrets.randbits(59)
     try:
-        text = (b",%d," % fence).join([row[7] for row in rows]).decode("ascii")
-        values: list[Any] = canonical.loads(f"[{text}]")
-        if len(values) == max(2 * len(rows) - 1, 0) and values[1::2] == [fence] * (len(rows) - 1):
+        values: list[Any] = canonical.loads(_as_one(rows).decode("ascii"))
+        if len(values) == max(2 * len(rows) - 1, 0) and values[1::2] == [_FENCE] * (len(rows) - 1):
             return values[::2]
     except (ValueError, RecursionError):
         pass

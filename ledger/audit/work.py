@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice, zip_longest
 
-from ledger import canonical
 from ledger.audit import recomputing
-from ledger.audit.recomputing import Broken, require
+from ledger.audit.recomputing import MALFORMED, Broken, blaming, require
+from ledger.audit.stored import Stored, decoded, hold
 from ledger.canonical import Json
 from ledger.protocol import cells as plan
 from ledger.state.cells import CellState, StageCells, cell_bodies
@@ -14,6 +15,7 @@ from ledger.state.outline import FrozenStage
 from ledger.state.standing import standing
 from ledger.store.chain import RECORD_STATES, Entry
 
+RECORD_DUE = "stands where the record of the attempt before it belongs"
 _WITHOUT_RECORD = ("crashed", "lost", "interrupted")
 
 
@@ -27,6 +29,8 @@ class Work(StageCells):
         self.claims: dict[str, tuple[list[int], set[int]]] = {}
         """Each open claim's cells, and those of them that it has given no attempt."""
         self.claimed: set[int] = set()
+        self.stand_ins: set[int] = set()
+        """The places of its rows whose bodies a bundle withholds."""
         self._due: Iterator[Json] = cell_bodies(stage)
 
     @property
@@ -56,16 +60,25 @@ class Work(StageCells):
         state = standing(self.stage).state
         require(state == "open", f"puts {self.stage.name} to work, though it is {state}")
 
-    def check_cell(self, entry: Entry) -> None:
-        index = len(self.cells)
-        if not index:
-            self.first_cell = entry.seq
-        if entry.cell != index or entry.seq != self.first_cell + index or index >= self.planned:
-            raise Broken(f"is not the next cell that {self.stage.name} plans")
-        due = next(self._due)
-        if canonical.digest(due) != entry.id:
-            recomputing.require_same(entry.body, due, "the frozen plan")
-            raise Broken("is not canonical JSON")
+    def add_cells(self, rows: list[Stored]) -> None:
+        """Consecutive cell rows. They are compared with the plan's as bytes, never decoded."""
+        name, seq, count = self.stage.protocol.name, self.stage.seq, len(self.cells)
+        self.first_cell = self.first_cell or rows[0][0]
+        due = list(islice(self._due, len(rows)))
+        places = [
+            (self.first_cell + i, "cell", name, seq, i) for i in range(count, count + len(due))
+        ]
+        if [row[:5] for row in rows] != places or not hold(rows, due):
+            for row, place, body in zip_longest(rows, places, due):
+                (entry,) = decoded([row])
+                with blaming(entry):
+                    require(row[:5] == place, f"is not the next cell that {self.stage.name} plans")
+                    recomputing.require_same(entry.body, body, "the frozen plan")
+                    require(hold([row], [body]), "is not canonical JSON")
+        self.add(
+            Entry(row[0], "cell", name, seq, row[4], row[5].hex(), body)
+            for row, body in zip(rows, due, strict=True)
+        )
 
     def check_claim(self, entry: Entry) -> None:
         self.require_open()
@@ -82,40 +95,56 @@ class Work(StageCells):
             self.claimed.add(index)
         self.claims[entry.id] = (indices, set(indices))
 
-    def check_attempt(self, entry: Entry) -> bool:
-        """Returns whether a record must follow."""
-        body, index = entry.body, entry.cell
-        if self._cell(index).id != body["cell"]:
-            raise Broken("is filed under another cell than its own")
-        claim = self.claims.get(body["claim"])
-        if claim is None or index not in claim[1]:
-            raise Broken("belongs to no open claim on its cell")
-        claim[1].remove(index)
-        if body["outcome"] in ("finished", "timeout"):
-            return True
-        require(body["outcome"] in _WITHOUT_RECORD, "has an unknown outcome")
-        return False
+    def add_results(self, rows: list[Entry], attempt: Entry | None) -> Entry | None:
+        """Consecutive attempts and records. Takes and returns an attempt whose record is due."""
+        cells, claims, imported = self.cells, self.claims, self.stage.imported
+        for entry in rows:
+            body, index = entry.body, entry.cell
+            try:
+                if type(index) is not int or index < 0 or cells[index].id != body["cell"]:
+                    raise Broken("is filed under another cell than its own")
+                if entry.kind != body["kind"] or entry.protocol != self.stage.protocol.name:
+                    raise Broken("is filed under another kind or protocol than its own")
+                if imported:
+                    self._add_imported(entry, cells[index])
+                elif entry.kind == "record":
+                    self._check_record(entry, attempt)
+                    attempt = None
+                elif attempt is not None:
+                    raise Broken(RECORD_DUE)
+                elif body["claim"] not in claims or index not in claims[body["claim"]][1]:
+                    raise Broken("belongs to no open claim on its cell")
+                else:
+                    claims[body["claim"]][1].remove(index)
+                    if body["outcome"] not in _WITHOUT_RECORD:
+                        attempt = entry
+            except (Broken, *MALFORMED):
+                with blaming(entry):
+                    raise
+        if not imported:
+            self.add(rows)
+        return attempt
 
-    def check_record(self, entry: Entry, attempt: Entry | None, stand_in: bool) -> None:
-        body, cell = entry.body, self._cell(entry.cell)
-        if cell.id != body["cell"]:
-            raise Broken("is filed under another cell than its own")
-        if cell.metrics is not None:
-            raise Broken("is a second record of its cell")
-        if self.stage.imported:
-            require(not self.stage.finished, "comes after its stage was over")
-            timeout = body["state"] == "timeout"
-        elif attempt is None or attempt.id != body["attempt"] or attempt.body["cell"] != cell.id:
+    def _check_record(self, entry: Entry, attempt: Entry | None) -> None:
+        """A cell with a record cannot be claimed, so this also rules out a second one."""
+        body = entry.body
+        if attempt is None or attempt.id != body["attempt"] or attempt.cell != entry.cell:
             raise Broken("does not come from an attempt at its cell")
-        else:
-            timeout = attempt.body["outcome"] == "timeout"
-        if timeout:
-            require(body["state"] == "timeout", "does not say that its attempt timed out")
-            require(self.stage.imported or not body["metrics"], "gives metrics to a timeout")
-        elif stand_in:
+        if attempt.body["outcome"] != "finished":
+            said = (attempt.body["outcome"], body["state"], body["metrics"])
+            require(said == ("timeout", "timeout", {}), "does not match its attempt's outcome")
+        elif entry.seq in self.stand_ins:
             require(body["state"] in RECORD_STATES, "has an unknown state")
         else:
             recomputing.check_result(self.stage, body)
+
+    def _add_imported(self, entry: Entry, cell: CellState) -> None:
+        require(entry.kind == "record", "is an attempt at an imported cell")
+        require(not self.stage.finished, "comes after its stage was over")
+        require(cell.metrics is None, "is a second record of its cell")
+        if entry.body["state"] != "timeout" and entry.seq not in self.stand_ins:
+            recomputing.check_result(self.stage, entry.body)
+        self.add([entry])
 
     def check_end(self, entry: Entry) -> None:
         body = entry.body
