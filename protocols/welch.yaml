@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.ledger/protocol.schema.json
 # A small study to run, and then to edit into your own:  ledger run welch.yaml
 name: welch
 question: When the smaller group varies more, does Welch's t test keep its 5% size where Student's fails?

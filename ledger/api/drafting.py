@@ -1,23 +1,19 @@
-"""From a protocol file to the ledger: check it, freeze it, and tell how it has drifted since."""
+"""From a protocol file to the ledger: freeze it, and tell how it has drifted since."""
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from ledger.canonical import Json
 from ledger.errors import BadInput
-from ledger.protocol import cells
 from ledger.protocol.model import Protocol, Stage
 from ledger.provenance.environment import find_python
 from ledger.provenance.hashes import HashCache
-from ledger.provenance.objects import Objects
-from ledger.registry import actions, amendments, freezing
+from ledger.registry import actions, freezing
 from ledger.registry import drift as drifting
 from ledger.registry.draft import Draft, Materials, RunnerCheck
-from ledger.registry.refusal import Refusal
 from ledger.registry.registry import Registry
 from ledger.store.layout import Layout
 
@@ -27,7 +23,7 @@ def read(registry: Registry, file: Path, python: str | None, *, probe: bool = Tr
     layout = registry.layout
     with HashCache(layout.hash_cache) as hashes:
         materials = Materials(file, layout, registry.objects, hashes)
-        return Draft.read(materials, _runner_check(registry, layout, python) if probe else None)
+        return Draft.read(materials, runner_check(registry, layout, python) if probe else None)
 
 
 def freeze(registry: Registry, file: Path, python: str | None, reuse: str | None) -> Json:
@@ -38,41 +34,6 @@ def freeze(registry: Registry, file: Path, python: str | None, reuse: str | None
     draft = read(registry, file, python)
     working.catch_up(registry)  # a dead claim must not pass for a live one
     return freezing.freeze(registry, draft, reuse)
-
-
-def check(layout: Layout, file: Path, python: str | None) -> Json:
-    """All that `freeze` would find and do. Needs no ledger, and writes to none."""
-    from ledger.gates import describe
-    from ledger.protocol.planned import rules
-
-    registry = Registry(layout) if layout.database.exists() else None
-    with tempfile.TemporaryDirectory(prefix="ledger-check-") as folder:
-        spare = Layout(Path(folder))
-        materials = Materials(file, layout, Objects(spare.objects), HashCache(layout.hash_cache))
-        draft = Draft.read(materials, _runner_check(registry, spare, python))
-    remarks, refusal = draft.remarks(), None
-    if registry is not None:
-        with registry.reading() as reader:
-            try:
-                remarks += amendments.review(reader, draft).remarks
-            except Refusal as would_be:
-                refusal = would_be.body
-    return {
-        "protocol": draft.protocol.name,
-        "stages": [
-            {
-                "name": stage.name,
-                "role": stage.role,
-                "runner": stage.runner,
-                "after": stage.after,
-                "cells": cells.count(stage),
-                "gates": describe(rules(stage)),
-            }
-            for stage in draft.protocol.stages.values()
-        ],
-        "remarks": remarks,
-        "refusal": refusal,
-    }
 
 
 def drift(registry: Registry, name: str) -> list[str]:
@@ -89,7 +50,7 @@ def drift(registry: Registry, name: str) -> list[str]:
     return drifting.of_protocol(protocol, draft, registry.objects)
 
 
-def _runner_check(registry: Registry | None, workplace: Layout, python: str | None) -> RunnerCheck:
+def runner_check(registry: Registry | None, workplace: Layout, python: str | None) -> RunnerCheck:
     """Starts each runner from its snapshot, as a worker would, unless that pair is frozen."""
     frozen = registry.outline().by_seq.values() if registry else ()
     found: dict[tuple[str, str], str | None] = {

@@ -1,15 +1,17 @@
-"""Files to start from: a bundled protocol, or a follow-up to one that is frozen."""
+"""Files to start from: a bundled protocol, a draft for a script, or a frozen one's follow-up."""
 
 from __future__ import annotations
 
 import itertools
 import json
+import os
 import re
 from importlib import resources
 from pathlib import Path
 
 from ledger.errors import BadInput
 from ledger.registry.registry import Registry
+from ledger.store.layout import Layout
 
 DEMO = "welch"
 
@@ -38,6 +40,28 @@ def copy_bundled(name: str, folder: Path) -> list[Path]:
         if not path.exists():
             path.write_bytes(content)
     return list(copies)
+
+
+def write_schema(layout: Layout) -> None:
+    from ledger.protocol.schema import json_schema
+
+    layout.schema.write_text(json.dumps(json_schema(), indent=2))
+
+
+def draft_for(script: Path, layout: Layout) -> Path:
+    """Write a first protocol beside a script."""
+    from ledger.starting import scripts, template
+
+    name = re.sub(r"[^\w-]+", "-", script.stem).strip("-_") or "study"
+    # A YAML file of the script's own name is often its configuration.
+    free = (script.with_name(f"{name}{end}.yaml") for end in ("", "-protocol"))
+    path = next((each for each in free if not each.exists()), None)
+    if path is None:
+        raise BadInput(f"{name}.yaml and {name}-protocol.yaml exist. Edit one, or move it away.")
+    schema = os.path.relpath(layout.schema, script.parent)
+    text = template.protocol_text(name, scripts.read(script), script.parent, schema)
+    path.write_text(text, encoding="utf-8")
+    return path
 
 
 def follow_up(registry: Registry, file: Path) -> Path:

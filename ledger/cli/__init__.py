@@ -10,7 +10,17 @@ import sys
 
 import click
 
-from ledger.cli import acting, auditing, cluster, preparing, reading, revisiting, watching, working
+from ledger.cli import (
+    acting,
+    auditing,
+    cluster,
+    preparing,
+    reading,
+    revisiting,
+    starting,
+    watching,
+    working,
+)
 from ledger.cli.options import ledger_option
 from ledger.errors import BadInput, LedgerError, Stopped
 
@@ -34,9 +44,21 @@ def app() -> None:
     """
 
 
-for _module in (preparing, working, cluster, reading, watching, acting, revisiting, auditing):
+for _module in (
+    starting,
+    preparing,
+    working,
+    cluster,
+    reading,
+    watching,
+    acting,
+    revisiting,
+    auditing,
+):
     for _command in _module.COMMANDS:
         app.add_command(_command)
+for _command in starting.EXTRAS:
+    app.add_command(_command)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,25 +10,47 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
     from ledger.api import Ledger
 
-_FOLDER = "ledger.folder"
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def _remember_folder(context: click.Context, _: click.Parameter, folder: str | None) -> None:
-    if folder is not None:
-        context.meta[_FOLDER] = folder
+def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        context.meta[f"ledger.{option.name}"] = value
 
 
 def ledger_folder() -> str | None:
-    folder: str | None = click.get_current_context().meta.get(_FOLDER)
+    folder: str | None = click.get_current_context().meta.get("ledger.ledger")
     return folder
 
 
 def open_ledger(*, create: bool = False) -> Ledger:
     from ledger.api import Ledger
 
-    return Ledger.open(ledger_folder(), create=create)
+    ledger = Ledger.open(ledger_folder(), create=create)
+    given = click.get_current_context().meta.get("ledger.on_verdict")
+    if notification := given or os.environ.get("LEDGER_ON_VERDICT"):
+        from ledger.api.notifying import on_verdict
+
+        on_verdict(ledger, notification)
+    return ledger
+
+
+def _names_from(context: click.Context, begun: str) -> list[CompletionItem]:
+    from click.shell_completion import CompletionItem
+
+    from ledger.api import Ledger
+    from ledger.errors import LedgerError
+
+    try:
+        outline = Ledger.open(context.meta.get("ledger.ledger")).registry.outline()
+    except LedgerError:
+        return []
+    names = [*outline.protocols, *(stage.name for stage in outline.stages)]
+    return [CompletionItem(name) for name in names if name.startswith(begun)]
 
 
 def assignments(texts: tuple[str, ...]) -> dict[str, str]:
@@ -47,11 +70,11 @@ ledger_option = click.option(
     metavar="DIR",
     type=click.Path(file_okay=False),
     expose_value=False,
-    callback=_remember_folder,
+    callback=_remember,
     help="The ledger, or its project folder. Default: LEDGER_DIR, else the nearest upward.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-file_argument = click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+file_argument = click.argument("file", type=EXISTING_FILE)
 reason_option = click.option("--reason", required=True, help="Why. It goes on record.")
 python_option = click.option(
     "--python",
@@ -72,6 +95,14 @@ input_option = click.option(
     callback=_paths,
     help="Where a frozen input is now. Its hash must match.",
 )
+on_verdict_option = click.option(
+    "--on-verdict",
+    metavar="COMMAND",
+    expose_value=False,
+    callback=_remember,
+    help="Run this for each verdict stored, with {protocol}, {stage}, {verdict}, {outcome} and "
+    "{receipt} filled in. Default: LEDGER_ON_VERDICT.",
+)
 reuse_option = click.option(
     "--reuse",
     metavar="REASON",
@@ -80,5 +111,13 @@ reuse_option = click.option(
 
 
 def command(name: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:
-    """A subcommand that takes --ledger. Its return value is the exit code."""
-    return lambda function: ledger_option(click.command(name)(function))
+    """A subcommand that takes --ledger and completes NAME. It returns its exit code."""
+
+    def made(function: Callable[..., Any]) -> click.Command:
+        subcommand: click.Command = ledger_option(click.command(name)(function))
+        for parameter in subcommand.params:
+            if parameter.name in ("name", "names"):
+                parameter.shell_complete = _names_from  # type: ignore[method-assign,assignment]
+        return subcommand
+
+    return made

@@ -1,10 +1,9 @@
-"""Commands for before the work: init, check, try and freeze."""
+"""Commands for before the work: check, try and freeze."""
 
 from __future__ import annotations
 
 import codecs
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -16,81 +15,58 @@ from ledger.cli import options, output
 from ledger.cli.options import command, open_ledger
 from ledger.cli.output import bold, dim, say
 from ledger.errors import Refused, Stopped
-from ledger.wording import counted, typed_path
-
-
-@command()
-@click.option("--from", "bundled", metavar="NAME", help="Copy this bundled protocol here.")
-@click.option(
-    "--follows",
-    metavar="FILE",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Save this frozen protocol's file, as it is now, as a new protocol that follows it.",
-)
-@click.option("--bare", is_flag=True, help="Make the ledger and nothing else.")
-def init(bundled: str | None, follows: Path | None, bare: bool) -> None:
-    """Start a ledger here, with a small study to run or edit.
-
-    \b
-    Examples:
-      ledger init
-      ledger init --from layer-state
-    """
-    from ledger.api import Ledger, scaffolding
-
-    if bool(bundled) + bool(follows) + bare > 1:
-        raise click.UsageError("Give only one of --from, --follows and --bare.")
-    if follows is not None:
-        path = typed_path(scaffolding.follow_up(open_ledger().registry, follows))
-        say(f"Wrote {path}. Give its confirmation fresh seeds, then:\n    ledger run {path}")
-        return
-    here = Path.cwd()
-    wants_demo = not bare and not bundled and not any(here.glob(f"{scaffolding.DEMO}.*"))
-    files = (
-        scaffolding.copy_bundled(bundled or scaffolding.DEMO, here) if bundled or wants_demo else []
-    )
-    ledger = Ledger.open(
-        options.ledger_folder() or os.environ.get("LEDGER_DIR") or here, create=True
-    )
-    say(f"The ledger is in {typed_path(ledger.registry.layout.folder)}.")
-    if files:
-        say(f"Wrote {', '.join(file.name for file in files)}. Next:")
-        say(f"    ledger run {typed_path(files[0])}")
+from ledger.wording import counted
 
 
 @command()
 @options.file_argument
+@click.option(
+    "--spread",
+    type=click.FloatRange(0, 1e100, min_open=True),
+    help="Simulate the gates, with this standard deviation between cells of one condition.",
+)
+@click.option(
+    "--effect",
+    "effects",
+    metavar="[KEY=LEVEL:]SIZE",
+    multiple=True,
+    help="What these cells gain. With one comparison, SIZE alone falls on its second level.",
+)
+@click.option("--baseline", default=0.0, help="The metric's mean without any effect. Default: 0.")
+@click.option(
+    "--correlation",
+    type=click.FloatRange(0, 1),
+    default=0.0,
+    help="Between cells that share their seeds. Default: 0.",
+)
+@click.option("--metric", help="The one to simulate. Default: the one that the gates read.")
+@click.option("--stage", help="The one to simulate. Default: the last that has gates.")
 @options.python_option
 @options.json_option
-def check(file: Path, python: str | None, as_json: bool) -> int:
-    """Find every fault in a protocol and show what it would run. Writes nothing.
+def check(file: Path, python: str | None, as_json: bool, **assumed: Any) -> int:
+    """Find every fault in a protocol, and show its cells, gates and cost. Writes nothing.
+
+    With --spread, also estimate how often the gates would pass.
 
     \b
-    Example:
+    Examples:
       ledger check welch.yaml
+      ledger check study.yaml --spread 1.2 --effect arm=dropout:2 --baseline 80
     """
-    from ledger.api import drafting
+    from ledger.api import checking
+    from ledger.cli.checks import show_check
+    from ledger.starting.power import Assumptions
     from ledger.store.layout import Layout
 
-    found = drafting.check(Layout.find(options.ledger_folder()), file, python)
-    if as_json:
-        output.document(found)
-    else:
-        for stage in found["stages"]:
-            say(bold(f"{found['protocol']}/{stage['name']}"), dim(f"  {stage['role']}"))
-            say(f"  {counted(stage['cells'], 'cell')} of {stage['runner']}")
-            output.table(stage["gates"].items(), indent="  ")
-        for remark in found["remarks"]:
-            say(remark)
+    if assumed["spread"] is None and any(assumed.values()):
+        raise click.UsageError("A simulation needs --spread: how much cells of one condition vary.")
+    assumptions = assumed["spread"] and Assumptions(**assumed)
+    found = checking.check(Layout.find(options.ledger_folder()), file, python, assumptions)
+    output.document(found) if as_json else show_check(found)
     if refusal := found["refusal"]:
-        output.complain(
-            "\n  ".join(
-                [f"Freezing would be refused: {refusal['reason']}", *refusal["differences"]]
-            )
-        )
+        lines = [f"Freezing would be refused: {refusal['reason']}", *refusal["differences"]]
+        output.complain("\n  ".join(lines))
         return Refused.exit_code
-    if not as_json:
-        say("No faults.")
     return 0
 
 
@@ -195,4 +171,4 @@ def freeze(file: Path, reuse: str | None, python: str | None, as_json: bool) -> 
     output.document(frozen) if as_json else show_freeze(frozen)
 
 
-COMMANDS = [init, check, try_, freeze]
+COMMANDS = [check, try_, freeze]

@@ -13,6 +13,7 @@ from ledger.state.rows import choice
 from ledger.wording import counted
 
 _NAMED = 5
+_DESCRIPTIVE_ROWS = 30
 
 
 def show_verdict(report: Json, *, briefly: bool = False) -> None:
@@ -93,19 +94,33 @@ def _blame(gate: Json) -> list[str]:
 
 
 def _values(values: list[Json]) -> None:
-    if not values:
-        return
-    say("\n", bold("Descriptive"))
-    rows = []
+    """Values that stand on the same cells share a table."""
+    if values:
+        say("\n", bold("Descriptive"))
+    alike: dict[tuple[str, ...], list[Json]] = {}
     for each in values:
-        points = each["points"][:12]
-        for position, point in enumerate(points):
-            name = "" if position else each["name"]
-            rows.append((name, wording.levels(point["levels"]), wording.value(point["value"])))
-        if not points or each["count"] > len(points):
-            rest = each["reason"] or f"and {each['count'] - len(points):,} more: see --json"
-            rows.append(("" if points else each["name"], "", rest))
-    output.table(rows, indent="  ")
+        places = tuple(wording.levels(point["levels"]) for point in each["points"])
+        alike.setdefault(places, []).append(each)
+    for places, columns in alike.items():
+        first, points = columns[0], columns[0]["points"][:_DESCRIPTIVE_ROWS]
+        if places in ((), ("",)):
+            singles = [
+                (
+                    each["name"],
+                    wording.value(each["points"][0]["value"]) if places else each["reason"] or "",
+                )
+                for each in columns
+            ]
+            output.table(singles, indent="  ")
+            continue
+        rows = [
+            [wording.value(point["levels"].get(axis, ""), None) for axis in first["axes"]]
+            + [wording.value(each["points"][row]["value"]) for each in columns]
+            for row, point in enumerate(points)
+        ]
+        output.table(rows, [*first["axes"], *(each["name"] for each in columns)], indent="  ")
+        if first["count"] > len(points):
+            say(dim(f"  and {counted(first['count'] - len(points), 'more row')}: see --json"))
 
 
 def _selections(selections: dict[str, Json]) -> None:

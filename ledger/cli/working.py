@@ -33,6 +33,7 @@ def _worker_options(function: Callable[..., Any]) -> Callable[..., Any]:
         options.share_option,
         options.python_option,
         options.input_option,
+        options.on_verdict_option,
     )
     for option in reversed(shared):
         function = option(function)

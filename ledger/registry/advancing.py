@@ -43,3 +43,4 @@ def conclude(transaction: Transaction, stage: FrozenStage) -> None:
         caveats=caveats.of_cells(transaction.cells(stage), hidden=False),
         neighbours=caveats.of_neighbours(transaction.outline, stage),
     )
+    transaction.concluded.append(stage)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,6 +29,8 @@ class Registry:
         self.layout = layout.require()
         self.database = Database.open(layout.database)
         self.objects = Objects(layout.objects)
+        self.after_verdict: Callable[[FrozenStage], None] = lambda stage: None
+        """Called once a verdict that this process stored has been committed."""
         self._lock = threading.RLock()
         self._forget()
 
@@ -61,6 +63,8 @@ class Registry:
             with self.writing() as transaction:
                 transaction.event("refusal", refusal.protocol, **refusal.body)
             raise
+        for stage in transaction.concluded:
+            self.after_verdict(stage)
 
     def outline(self) -> Outline:
         with self.reading() as reader:
@@ -126,6 +130,7 @@ class Transaction(Reader):
         super().__init__(registry, connection, outline)
         self._appender = entries.Appender(connection)
         self._pending: list[Entry] = []
+        self.concluded: list[FrozenStage] = []
 
     @property
     def connection(self) -> Connection:

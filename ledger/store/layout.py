@@ -19,6 +19,7 @@ class Layout:
         self.database = self.folder / "ledger.db"
         self.objects = self.folder / "objects"
         self.hash_cache = self.folder / "hashes.cache"
+        self.schema = self.folder / "protocol.schema.json"
         self.attempts = self.folder / "attempts"
         self.spools = self.folder / "spools"
         self.locks = self.folder / "locks"

@@ -1,0 +1,1 @@
+"""Help before the freeze: a first protocol for a script, and how often its gates would pass."""
