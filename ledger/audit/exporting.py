@@ -19,7 +19,7 @@ from ledger.audit.stored import WHOLE_LEDGER
 from ledger.canonical import Json
 from ledger.errors import BadInput
 from ledger.provenance import disk
-from ledger.provenance.credentials import looks_secret
+from ledger.provenance.credentials import output_looks_secret
 from ledger.provenance.manifest import read_manifest
 from ledger.registry.registry import Registry
 from ledger.state.outline import Outline
@@ -103,7 +103,7 @@ class _Payload:
             return "name"
         if not os.path.isfile(f"{self._folder}/{file.path}"):
             return "missing"
-        return "credential" if looks_secret(self._folder, file.path, file.size or 0) else None
+        return "credential" if output_looks_secret(self._folder, file.path) else None
 
     def _copy(self, file: Vouched, objection: str | None) -> None:
         if objection is not None:

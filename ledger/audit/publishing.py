@@ -15,7 +15,7 @@ from ledger.errors import BadInput
 from ledger.provenance import disk
 
 _PREFIX = ".ledger-export-"
-_MARK = ".gitignore"  # locked while its export lives; it also keeps the draft out of snapshots
+_MARK = "CACHEDIR.TAG"  # locked while its export lives; it also keeps the draft out of snapshots
 
 
 class Draft:
@@ -39,7 +39,7 @@ class Draft:
         self._mark = (self.folder / _MARK).open("wb", buffering=0)
         with contextlib.suppress(OSError):  # where nothing can be locked, nothing is swept either
             fcntl.flock(self._mark, fcntl.LOCK_EX)
-            self._mark.write(b"*\n")
+            self._mark.write(b"Signature: 8a477f597d28d172789f06886806bc55\n")
         return self
 
     def __exit__(self, *_: object) -> None:

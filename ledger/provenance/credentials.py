@@ -29,6 +29,14 @@ _CONTENTS = re.compile(
     re.VERBOSE,
 ).search
 
+# What a program prints when it dumps its settings or its environment.
+_SETTINGS = re.compile(
+    rb"""(?:_KEY|SECRET|_TOKEN|PASSWORD|api_key)["']?\ ?[=:]\ ?["']?(?=[\w+/-]{0,99}\d)[\w+/-]{20}
+      | ://[\w.%-]{0,64}:[^\s/@]{6,200}@""",
+    re.VERBOSE,
+).search
+_OUTPUT_BYTES = 2**25  # more than the longest log
+
 # Keys come in small files. Programs are not read: one that handles keys is not a key.
 _KEY_BYTES = 2**14
 _KEY_SUFFIXES = {"", ".asc", ".bak", ".cfg", ".conf", ".ini", ".json", ".pem", ".priv", ".txt"}
@@ -41,3 +49,12 @@ def looks_secret(root: str, name: str, size: int) -> bool:
         return False
     with open(os.path.join(root, name), "rb") as file:
         return _CONTENTS(file.read(_KEY_BYTES)) is not None
+
+
+def output_looks_secret(root: str, name: str) -> bool:
+    """For a cell's log or artifact, where a key may be anywhere. Weights are read only in part."""
+    if _NAMES(name):
+        return True
+    with open(os.path.join(root, name), "rb") as file:
+        text = file.read(min(os.fstat(file.fileno()).st_size, _OUTPUT_BYTES))
+    return bool(_CONTENTS(text) or _SETTINGS(text))

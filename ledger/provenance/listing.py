@@ -170,6 +170,8 @@ class Listing:
             except (FileNotFoundError, NotADirectoryError):
                 continue
             if stat.S_ISREG(status.st_mode):
+                if name.endswith((".zip", ".ZIP")) and _is_zipped_bundle(prefix + name):
+                    continue
                 files[name] = status
                 if len(files) > limits.SNAPSHOT_FILES:
                     raise self._too_many()
@@ -248,6 +250,13 @@ class Listing:
             f"The code in {self.root} has over {limits.SNAPSHOT_FILES:,} files. Most are in",
             [f"{folder}/ ({counts[folder]:,} or more)" for folder in fullest],
         )
+
+
+def _is_zipped_bundle(path: str) -> bool:
+    """By the name of its first member, which a zip gives at a fixed place."""
+    with open(path, "rb") as file:
+        start = file.read(512)
+    return start[30:][: int.from_bytes(start[26:28], "little")].endswith(b"-audit/README.txt")
 
 
 def too_big(fault: str, culprits: list[str]) -> BadInput:

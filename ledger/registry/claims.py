@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,6 +43,11 @@ def stage_of(reader: Reader, claim: Entry) -> FrozenStage:
     return reader.outline.by_seq[claim.stage]
 
 
+def salt() -> str:
+    """A bundle shows a withheld row's hash, from which a short metric could else be guessed."""
+    return os.urandom(12).hex()
+
+
 def add_attempts(transaction: Transaction, claim: Entry, attempts: Sequence[Json]) -> list[Json]:
     """Chain a claim's finished attempts, each with its record if it gave one.
 
@@ -64,9 +70,16 @@ def add_attempts(transaction: Transaction, claim: Entry, attempts: Sequence[Json
         body: Json = finished | {"kind": "attempt", "cell": cell, "claim": claim.id}
         del body["index"]
         result = body.pop("record", None)
+        if "progress" in body:
+            body["salt"] = salt()
         attempt = transaction.append(protocol, body, stage.seq, index)
         if result is not None:
-            record = result | {"kind": "record", "cell": cell, "attempt": attempt.id}
+            record = result | {
+                "kind": "record",
+                "cell": cell,
+                "attempt": attempt.id,
+                "salt": salt(),
+            }
             transaction.append(protocol, record, stage.seq, index)
     return [each for each in surplus if not _is_chained(transaction, stage, claim, each)]
 

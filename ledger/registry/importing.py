@@ -16,7 +16,7 @@ from ledger.imports.needs import mistyped
 from ledger.protocol import cells
 from ledger.protocol.diff import differences
 from ledger.protocol.model import Stage
-from ledger.registry import advancing
+from ledger.registry import advancing, claims
 from ledger.registry.registry import Registry, Transaction
 from ledger.state import judging
 from ledger.state.outline import FrozenStage, Outline
@@ -200,7 +200,7 @@ def _add_records(transaction: Transaction, stage: FrozenStage, results: Results)
     ids = [cell.id for cell in transaction.cells(stage).cells]
     for index, record in results.records.items():
         body = record | {"kind": "record", "cell": ids[index], "attempt": None, "imported": True}
-        transaction.append(name, body, stage.seq, index)
+        transaction.append(name, body | {"salt": claims.salt()}, stage.seq, index)
     if not transaction.cells(stage).complete:
         return
     advancing.conclude(transaction, stage)

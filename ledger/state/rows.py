@@ -8,7 +8,7 @@ from ledger.state.outline import Outline
 from ledger.store.chain import Entry
 from ledger.wording import counted, listed, short
 
-_TELLING = ("metrics", "progress", "record", "events", "artifacts", "replayed")
+_TELLING = ("metrics", "progress", "record", "events", "artifacts", "replayed", "salt")
 
 
 def blinded(body: Json) -> Json:
