@@ -157,7 +157,8 @@ class Matcher:
     def _key(self, levels: Levels, row: int) -> Hashable:
         raw = self._table.columns[levels.name][row]
         if len(levels.by_key) == 1 and raw in ("", metrics.ABSENT):  # it goes without saying
-            return next(iter(levels.by_key))
+            (only,) = levels.by_key
+            return only
         return levels.key(raw, typed=self._table.delimiter is None)
 
     def _undeclared(self, row: int, keys: tuple[Hashable, ...]) -> None:

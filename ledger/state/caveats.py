@@ -144,7 +144,7 @@ def _are_twins(stage: FrozenStage, other: FrozenStage) -> bool:
 
 def of_neighbours(outline: Outline, stage: FrozenStage) -> list[Json]:
     """The ledger's other stages that have run the same runner, or on the same holdout."""
-    found = []
+    found: list[Json] = []
     for other in outline.by_seq.values():
         same_stage = other.protocol is stage.protocol and other.planned_name == stage.planned_name
         if same_stage or not (other.start or other.imported):
