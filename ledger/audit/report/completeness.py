@@ -21,6 +21,9 @@ def matrix(design: Design) -> Json:
     down = [axis for axis in design.axes if axis not in across]
     rows, places = design.grouped(down), design.numbers(across)
     if len(rows) > _MOST_ROWS or max(places) >= _MOST_COLUMNS:
+        while len(rows) > _MOST_ROWS and len(down) > 1:
+            down = down[:-1]
+            rows = design.grouped(down)
         return _strips(rows, down)
     columns = [group[0].params for group in design.grouped(across)]
     squares = []

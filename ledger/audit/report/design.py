@@ -68,7 +68,8 @@ class Design:
 
     def brief(self, found: Json) -> Json:
         """Levels that a verdict stored: in the grid's order, without those that tell nothing."""
-        kept = [*self.named_by, *(axis for axis in found if axis not in self.grid)]
+        known = () if self.stage.spec.reads else self.grid  # they may be another stage's levels
+        kept = [*self.named_by, *(axis for axis in found if axis not in known)]
         return {axis: found[axis] for axis in kept if axis in found} or found
 
     def column(self, name: str) -> list[int]:

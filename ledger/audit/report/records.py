@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import json
 import re
@@ -54,7 +55,12 @@ def _field(item: Any) -> str:
         return repr(item)
     if item is None or type(item) is bool:
         return canonical.dumps(item)
-    text = wording.printable(item if isinstance(item, str) else _as_json(item))
+    return _quoted(item if isinstance(item, str) else _as_json(item))
+
+
+@functools.lru_cache(256)  # most text is a name or a level, and comes again on the next line
+def _quoted(text: str) -> str:
+    text = wording.printable(text)
     if _FORMULA(text) and not _NEGATIVE_NUMBER(text):
         text = f"'{text}"
     return '"' + text.replace('"', '""') + '"'
