@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from ledger import limits
 from ledger.canonical import Json
 from ledger.gates import numbers
 from ledger.gates.interpreter import Interpreter
@@ -18,7 +19,6 @@ from ledger.gates.values import GAPS, Value, aligned, constant, spread
 
 CANDIDATES = 100  # shown for each group
 ALL_CANDIDATES = 5_000  # shown for all groups together
-GROUPS = 1_000
 
 _LAST = (2, 0)
 
@@ -46,8 +46,9 @@ class Selector:
             raise fault.at(here) from None
         try:
             _, self.groups = self.frame.grouped(self.per, self.parts[0].text)
-            if len(self.groups) > GROUPS:
-                raise Fault(f"`per` makes {len(self.groups):,} groups; the limit is {GROUPS:,}.")
+            if len(self.groups) > limits.SELECTION_GROUPS:
+                most = limits.SELECTION_GROUPS
+                raise Fault(f"`per` makes {len(self.groups):,} groups; the limit is {most:,}.")
         except Fault as fault:
             raise fault.at((*here, "per")) from None
 

@@ -14,9 +14,6 @@ from typing import Any
 from ledger import limits
 from ledger.gates.rules import Fault, Rules, clipped, each, listed
 
-DEPTH = 100  # of an expression with its `let` names written out
-TERMS = 10_000  # likewise
-
 WORDS = {"true": True, "false": False, "null": None}
 OPERATORS: dict[type, str] = {
     ast.Add: "+",
@@ -168,7 +165,7 @@ class Lets:
             circle = listed(trail[trail.index(name) + 1 :])
             through = f", through {circle}" if circle else ""
             self.faults[name] = Fault(f"`{name}` is defined by itself{through}.")
-        elif len(trail) > DEPTH:
+        elif len(trail) > limits.EXPRESSION_DEPTH:
             self.faults[trail[0]] = _too_large()
         else:
             try:
@@ -189,15 +186,15 @@ class Lets:
                 depth, terms = depth + inner.depth, terms + times * inner.terms
                 uses |= {node.id, *inner.uses}
             deepest = max(deepest, depth)
-        if deepest > DEPTH or terms > TERMS:
+        if deepest > limits.EXPRESSION_DEPTH or terms > limits.EXPRESSION_TERMS:
             raise _too_large()
         return Extent(deepest, terms, frozenset(uses))
 
 
 def _too_large() -> Fault:
     return Fault(
-        f"With its `let` names written out, the expression is past the limit of {DEPTH} levels "
-        f"or {TERMS:,} terms.",
+        "With its `let` names written out, the expression is past the limit of "
+        f"{limits.EXPRESSION_DEPTH} levels or {limits.EXPRESSION_TERMS:,} terms.",
         "Use a reducer, or split it into several gates.",
     )
 

@@ -13,8 +13,6 @@ from ledger.protocol import cells
 from ledger.protocol.faults import Report, Where, quote
 from ledger.protocol.model import Stage
 
-MOST_SETTINGS = 50 * limits.CELLS  # cells times the keys of each, in one stage
-
 
 def check_size(stage: Stage, room: int, report: Report) -> bool:
     """Whether the stage's cells are few and small enough to build, with `room` cells left."""
@@ -36,8 +34,8 @@ def check_size(stage: Stage, room: int, report: Report) -> bool:
     keys = len(shared) + max(map(len, stage.grid), default=0)
     if largest > limits.CELL_BYTES:
         message = f"a cell's parameters take {largest:,} bytes; the limit is {limits.CELL_BYTES:,}"
-    elif count * keys > MOST_SETTINGS:
-        message = f"{count:,} cells of {keys:,} settings each pass the limit of {MOST_SETTINGS:,}"
+    elif count * keys > limits.SETTINGS:
+        message = f"{count:,} cells of {keys:,} settings each pass the limit of {limits.SETTINGS:,}"
     else:
         if stage.max_failed >= count:
             report.add(

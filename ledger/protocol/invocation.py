@@ -8,12 +8,11 @@ import warnings
 from pathlib import PurePosixPath
 from typing import Any
 
+from ledger import limits
 from ledger.canonical import Json
 from ledger.protocol.command import placeholders
 from ledger.protocol.faults import Mistake, Report, Where, offer, quote
 from ledger.protocol.model import Stage
-
-LONGEST_COMMAND = 2**16
 
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\."""
 # YAML folds a line break to a space, which leaves a continuation's backslash between two spaces.
@@ -38,8 +37,8 @@ def read_run(text: str) -> str:
 
 def read_command(raw: Any) -> list[str]:
     """A command's words. What only a shell could do is a mistake, as none is involved."""
-    if len(str(raw)) > LONGEST_COMMAND:
-        message = f"the command is longer than {LONGEST_COMMAND:,} characters"
+    if len(str(raw)) > limits.COMMAND_CHARACTERS:
+        message = f"the command is longer than {limits.COMMAND_CHARACTERS:,} characters"
         raise Mistake(message, "Move it to a script.")
     if isinstance(raw, str):
         words = _split(raw)

@@ -6,6 +6,7 @@ import math
 import re
 from typing import Any
 
+from ledger import limits
 from ledger.protocol.faults import Mistake, quote
 
 
@@ -17,7 +18,6 @@ class Bare(str):
 
 NULLS = ("", "~", "null", "Null", "NULL")
 SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
-MOST_DIGITS = 300  # keeps every integer within the range of a float
 
 _INTEGER = re.compile(r"[-+]?([0-9]+|0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
@@ -58,8 +58,12 @@ def meaning(raw: str) -> bool | int | float | str | None:
         return None
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
-    if len(text) > MOST_DIGITS and (_INTEGER.fullmatch(text) or _THOUSANDS.fullmatch(text)):
-        raise Mistake(f"{quote(text)} has more than {MOST_DIGITS} digits", "Put it in quotes.")
+    if len(text) > limits.SETTING_DIGITS and (
+        _INTEGER.fullmatch(text) or _THOUSANDS.fullmatch(text)
+    ):
+        raise Mistake(
+            f"{quote(text)} has more than {limits.SETTING_DIGITS} digits", "Put it in quotes."
+        )
     if _THOUSANDS.fullmatch(text):
         return int(text)
     for form, cause, fix in _UNCLEAR_FORMS:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ledger import limits
 from ledger.canonical import Json
 from ledger.gates.reading import FACTS
 from ledger.protocol import invocation
@@ -15,8 +16,6 @@ from ledger.protocol.faults import Mistake, Report, Where, offer, quote
 from ledger.protocol.model import Stage
 from ledger.protocol.schema import SelectSection, StageSection
 from ledger.protocol.settings import places, read_axes, read_params, read_value
-
-LONGEST_NAME = 100
 
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _STRING_OR_GAP = re.compile(rf"({_STRING}|\\\S)|(?:\s|\\\n|#[^\n]*)+")
@@ -96,12 +95,12 @@ def check_name(name: str, marks: str, where: Where, report: Report) -> None:
     allowed = "".join(
         c if c in marks or c.isalnum() or unicodedata.category(c)[0] == "M" else "-" for c in name
     )
-    usable = allowed.lstrip("-.")[:LONGEST_NAME]
+    usable = allowed.lstrip("-.")[: limits.NAME_CHARACTERS]
     if not name or usable != name:
         report.add(
             where,
-            f"{quote(name)} cannot be a name: it takes up to {LONGEST_NAME} letters, digits and "
-            f"{' '.join(marks)}, and starts with a letter or digit",
+            f"{quote(name)} cannot be a name: it takes up to {limits.NAME_CHARACTERS} letters, "
+            f"digits and {' '.join(marks)}, and starts with a letter or digit",
             f"Try {quote(usable or 'main')}.",
         )
 
