@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from ledger import limits
 from ledger.canonical import Json
 
 ABSENT: Any = object()
@@ -24,6 +25,25 @@ def look_up(metrics: Json, name: str) -> Any:
                 if found is not ABSENT:
                     return found
     return ABSENT
+
+
+def missing(metrics: Json, declared: Iterable[str]) -> list[str]:
+    return [name for name in declared if look_up(metrics, name) is ABSENT]
+
+
+def too_deep(value: Json | list[Any]) -> bool:
+    """Whether it nests past the limit. Asked before anything recurses into a runner's values."""
+    level = [value]
+    for _ in range(limits.NESTING):
+        deeper = []
+        for outer in level:
+            for item in outer.values() if isinstance(outer, dict) else outer:
+                if isinstance(item, (dict, list)):
+                    deeper.append(item)
+        if not deeper:
+            return False
+        level = deeper
+    return True
 
 
 def flattened(metrics: Json, prefix: str = "") -> Json:

@@ -8,11 +8,10 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from ledger import limits, metrics
+from ledger import canonical, limits, metrics
 from ledger.canonical import Json
-from ledger.execution.capture import Capture
+from ledger.execution.capture import Capture, pause_after
 from ledger.execution.commands import BadResult, CommandFiles
 from ledger.execution.interpreter import TICK_SECONDS, Ending, Interpreter
 from ledger.execution.workspace import Workspace
@@ -44,6 +43,7 @@ class Attempts:
         self._stop = stop
         self._held = held
         self._interpreter: Interpreter | None = None
+        self._returned: Ending | None = None
         self._warm = self._setup["run"] is not None and sys.platform == "linux"
         self._reuse = self._setup["reuse_process"] and self._setup["run"] is not None
 
@@ -52,8 +52,20 @@ class Attempts:
         if interpreter is not None:
             interpreter.close(capture)
 
+    def start_afresh_if_dead(self) -> None:
+        """An interpreter that died while idle must not cost the next cell a retry."""
+        if self._interpreter is not None and not self._interpreter.is_idle():
+            self.close()
+
+    def returned(self) -> Json:
+        """What the last runner returned, for when `run` has failed since. Else nothing."""
+        outcome = self._conclude(self._returned) if self._returned else {}
+        return outcome if "record" in outcome else {}
+
     def import_error(self, capture: Capture) -> str | None:
-        ending = self._start(warm=True, probe=True).wait_until_ready(capture, self._stop.check, None)
+        ending = self._start(warm=True, probe=True).wait_until_ready(
+            capture, self._stop.check, None
+        )
         self.close(capture)
         return None if ending.fork_is_safe is not None else _failure(ending)
 
@@ -67,45 +79,46 @@ class Attempts:
         keep_up: Callable[[], None],
     ) -> Json:
         """The attempt's outcome, cost and record. `tell` spools an event meanwhile."""
+        self._returned = None
         if cap is not None and cap <= 0:
             return self._conclude(Ending(stopped="timeout"))
-        began, told = time.monotonic(), 0
+        began, told, told_bytes = time.monotonic(), 0, 0
         next_progress = began
         files = CommandFiles(self.workspace, params) if self._setup["command"] else None
 
         def watch() -> str | None:
-            nonlocal next_progress, told
+            nonlocal next_progress, told, told_bytes
             now = time.monotonic()
             if files is not None:
                 files.read_progress(capture, now - began)
             if capture.reports > told and now >= next_progress:
                 if summary := capture.progress.summary():
                     tell("progress", {"progress": summary})
+                    told_bytes += len(canonical.dumps(summary))
                 # Ever rarer, since the collector rereads an attempt's events until it ends.
-                told, next_progress = capture.reports, now + min(max((now - began) / 20, 1), 60)
+                pause = max(min((now - began) / 20, 60), 1, pause_after(told_bytes))
+                told, next_progress = capture.reports, now + pause
             keep_up()
             return self._stop.check()
 
         def on_result(ending: Ending) -> None:
             if self._stop.cell_was_signalled:
                 ending.result, ending.stopped = None, "interrupted"
-            elif ending.seconds > TICK_SECONDS:
+                return
+            self._returned = ending
+            if ending.seconds > TICK_SECONDS:
                 # Hashing its files can take a while, and a kill meanwhile must not lose this.
-                outcome = self._conclude(ending)
-                if "record" in outcome:
+                if outcome := self.returned():
                     tell("returned", outcome)
+                keep_up()
 
         ending = self._warm_up(capture, watch, cap)
         if ending is None:
             assert self._interpreter is not None
             job = files.job(previous) if files else {"params": params, "previous": previous}
             ending = self._interpreter.run(job, capture, watch, cap, on_result)
-        if (
-            ending.stopped
-            or ending.code is None
-            or ending.code < 0
-            or (self._reuse and not _clean(ending))
-        ):
+        # A process that failed may have left its job unread, for the next cell's process to take.
+        if ending.stopped or ending.code != 0 or (files is None and ending.result is None):
             self.close(capture)
             if ending.result is None and ending.code in (-signal.SIGTERM, None):
                 time.sleep(0 if ending.stopped else 2 * TICK_SECONDS)  # ours may be on its way
@@ -114,9 +127,8 @@ class Attempts:
         if files is not None:
             files.read_progress(capture, ending.seconds, last=True)
             if ending.code == 0 and ending.stopped is None:
-                capture.close()  # a pattern reads the log, with its end
                 try:
-                    ending.result = files.result(capture.folder.log)
+                    ending.result = files.result(capture)
                     on_result(ending)
                 except BadResult as fault:
                     ending.error = str(fault)
@@ -189,10 +201,6 @@ class Attempts:
         return cost | {"outcome": "lost" if killed else "crashed", "error": _failure(ending)}
 
 
-def _clean(ending: Ending) -> bool:
-    return ending.code == 0 and ending.result is not None
-
-
 def _failure(ending: Ending) -> str:
     if ending.error is not None:
         return ending.error
@@ -202,21 +210,21 @@ def _failure(ending: Ending) -> str:
         return "Killed by SIGKILL: by someone, or by the system for want of memory."
     if ending.code < 0:
         return f"Killed by signal {-ending.code} ({signal.strsignal(-ending.code)})."
+    if ending.garbled:
+        return (
+            f"The result could not be read. It may nest up to {limits.NESTING} deep, and an "
+            f"integer may have up to {limits.RESULT_DIGITS:,} digits."
+        )
     return f"Exited with status {ending.code}, and no result."
 
 
 def _result_fault(result: Json, declared: list[str]) -> str | None:
-    missing = [name for name in declared if metrics.look_up(result, name) is metrics.ABSENT]
-    if missing:
-        given = ", ".join(list(result)[:20]) or "nothing"
+    if metrics.too_deep(result):
+        return f"The result is nested more than {limits.NESTING} deep."
+    if missing := metrics.missing(result, declared):
+        given = ", ".join(name[: limits.NAME_CHARACTERS] for name in list(result)[:20])
         return (
             f"The result leaves out {', '.join(missing)}, which the stage declares (it has: "
-            f"{given}). Give null for a metric that is not available."
+            f"{given or 'nothing'}). Give null for a metric that is not available."
         )
-    level: list[Any] = [result]
-    for _ in range(limits.NESTING):
-        inner = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [item for items in inner for item in items if isinstance(item, (dict, list))]
-        if not level:
-            return None
-    return f"The result is nested more than {limits.NESTING} deep."
+    return None

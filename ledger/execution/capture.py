@@ -12,7 +12,7 @@ from ledger.provenance import disk
 from ledger.provenance.objects import hash_file
 from ledger.store.layout import AttemptFolder
 
-_TRACKED_METRICS = 256  # in an attempt's row; the curve has them all
+_TOO_LARGE = "(see the curve)"
 
 
 class _Appended:
@@ -44,10 +44,15 @@ class Progress:
     def add(self, step: Any, reported: Json) -> None:
         self._step = step
         for name, item in metrics.flattened(reported).items():
-            if name in self._last or len(self._last) < _TRACKED_METRICS or name in self._declared:
-                self._last[name] = item
-                if item is not None and not metrics.is_nonfinite(item):
-                    self._last_finite[name] = item
+            if name not in self._declared:
+                if name not in self._last and len(self._last) >= limits.PROGRESS_METRICS:
+                    continue
+                size = 0 if type(item) is float else len(canonical.dumps(item))
+                if len(name) + size > limits.PROGRESS_VALUE_BYTES:
+                    name, item = name[: limits.NAME_CHARACTERS], _TOO_LARGE
+            self._last[name] = item
+            if item is not None and not metrics.is_nonfinite(item):
+                self._last_finite[name] = item
 
     def summary(self) -> Json | None:
         if not self._last:
@@ -64,6 +69,7 @@ class Capture:
         self._log: _Appended | None = None
         self._tail = bytearray()
         self._skipped = 0
+        self._has_complained = False
         self._curve: _Appended | None = None
         self._held_back: Json | None = None
         self._next_point = 0.0
@@ -78,14 +84,26 @@ class Capture:
             del self._tail[:excess]
             self._skipped += excess
 
+    def skip_report(self, why: str) -> None:
+        if not self._has_complained:
+            self.log(f"ledger: skipped a report, and will skip others silently: {why}\n".encode())
+        self._has_complained = True
+
+    def unbroken_output(self) -> tuple[str, bool]:
+        """The log since its gap, and whether it has one."""
+        if self._skipped:
+            return self._tail.partition(b"\n")[2].decode(errors="replace"), True
+        return (read_from(self.folder.log, 0) + self._tail).decode(errors="replace"), False
+
     def report(self, step: Any, reported: Json, seconds: float) -> None:
+        if metrics.too_deep(reported) or (type(step) is not int and metrics.too_deep([step])):
+            self.skip_report(f"it is nested more than {limits.NESTING} deep.")
+            return
         self.reports += 1
         self.progress.add(step, reported)
         self._held_back = {"step": step, "seconds": round(seconds, 3), "metrics": reported}
         if seconds >= self._next_point:
-            excess = self._write_point() - limits.CURVE_BYTES
-            if excess > 0:  # each further MiB halves the rate, so no run can fill the disk
-                self._next_point = seconds + 2 ** (excess / 2**20)
+            self._next_point = seconds + pause_after(self._write_point())
 
     def close(self) -> Json:
         """The attempt's `log`, `curve` and `progress`, those that it has."""
@@ -108,6 +126,12 @@ class Capture:
         self._curve.write(f"{canonical.dumps(self._held_back)}\n".encode())
         self._held_back = None
         return self._curve.size
+
+
+def pause_after(written: int) -> float:
+    """Seconds until the next point. Each MiB past the limit halves the rate: no disk can fill."""
+    excess = written - limits.CURVE_BYTES
+    return 2 ** min(excess / 2**20, 30) if excess > 0 else 0.0
 
 
 def describe(folder: AttemptFolder, progress: Progress) -> Json:
@@ -141,7 +165,11 @@ def read_curve(path: Path, offset: int = 0) -> tuple[list[Json], int]:
     points = []
     for line in lines.splitlines():
         try:
-            points.append(canonical.loads(line.decode()))
-        except ValueError:  # what a power cut leaves
+            point = canonical.loads(line.decode())
+        except (ValueError, RecursionError):  # what a power cut leaves
             continue
+        match point:
+            case {"step": step, "seconds": int() | float(), "metrics": dict(reported)}:
+                if not (metrics.too_deep(reported) or metrics.too_deep([step])):
+                    points.append(point)
     return points, offset + len(lines) + len(newline)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ledger.canonical import Json
-from ledger.execution import capture, liveness, locks, spool
+from ledger.execution import liveness, locks, salvage, spool
 from ledger.execution.child import processes
 from ledger.execution.slurm import folders
 from ledger.execution.slurm.scheduler import Task
 from ledger.execution.slurm.upkeep import BRIEF_PATIENCE_SECONDS, Upkeep
-from ledger.execution.workspace import SCRATCH_VARIABLE, Workspace
+from ledger.execution.workspace import SCRATCH_VARIABLE
 from ledger.provenance import disk
 from ledger.provenance.objects import hash_file
 from ledger.registry import claims
@@ -31,6 +31,8 @@ class Collected:
     late: int = 0
     remarks: list[str] = field(default_factory=list)
     """What went wrong with the claims that ended."""
+    sizes: dict[int, int] = field(default_factory=dict)
+    """How long the spools that may yet grow were, by their claims' places."""
 
 
 class Collector:
@@ -53,6 +55,7 @@ class Collector:
         """
         with self._registry.reading() as reader:
             spools = queue.spools(reader.connection, ended=True)
+        watched = {each.claim.seq for each in spools}
         spools = [each for each in spools if wanted(each.claim)]
         open_claims = [each.claim for each in spools if not each.ended]
         listing = self.slurm.listing_for(open_claims)
@@ -64,6 +67,8 @@ class Collector:
                 for claim in due:
                     remarks = {"given_up": reason} if claim.seq in given_up else {}
                     self._collect(transaction, claim, claim.seq in dead, remarks, collected)
+        known = self._sizes | collected.sizes  # only now that they are committed
+        self._sizes = {seq: known[seq] for seq in watched & known.keys()}
         for end in collected.ends:
             if end.body["closed"] and "damaged" not in end.body:
                 self._layout.spool(end.body["claim"]).unlink(missing_ok=True)
@@ -110,23 +115,19 @@ class Collector:
             path.parent.mkdir(exist_ok=True)
             with contextlib.suppress(FileExistsError):
                 path.open("x").close()  # so that no executor can take the claim up after all
-        reading = spool.read(path, claim.id, current.collected)
+        declared = claims.stage_of(transaction, claim).spec.metrics
+        reading = spool.read(path, claim.id, current.collected, declared)
+        into.sizes[claim.seq] = reading.size
         if current.ended:
             late = [*reading.cut_short, *reading.finished, *reading.after_closing]
             if late:
                 claims.add_late(transaction, claim, late, reading.offset)
                 into.late += len(late)
-            self._sizes[claim.seq] = reading.size
             return
 
         for environment in reading.environments:
             transaction.once(claim.protocol, environment)
-        lost = [
-            self._lost(transaction, claim, started, "Its spool was damaged.", salvage=False)
-            for started in reading.cut_short
-        ]
-        if dead and reading.under_way is not None:
-            lost.append(self._lost(transaction, claim, reading.under_way, "Its executor died."))
+        lost = salvage.unfinished(self._layout, claim, declared, reading, dead)
         attempts = [*reading.finished, *lost]
         surplus = claims.add_attempts(transaction, claim, attempts)
         into.attempts += [(claim, attempt) for attempt in attempts if attempt not in surplus]
@@ -140,12 +141,12 @@ class Collector:
         closed = reading.closed or {}
         if "error" in closed:
             remarks = remarks | {"error": closed["error"]}
-        if damaged := spool.damaged_lines(path, claim.id):
+        if damaged := spool.damaged_lines(path, claim.id) + reading.senseless:
             remarks = remarks | {"damaged": damaged}
         identity = {"sha256": hash_file(path), "size": min(reading.size, _size(path))}
         into.ends.append(claims.end(transaction, claim, identity, closed.get("left"), **remarks))
         into.remarks += self._troubles(claim, into.ends[-1].body)
-        self._sizes.pop(claim.seq, None)
+        del into.sizes[claim.seq]
 
     def _troubles(self, claim: Entry, end: Json) -> Iterator[str]:
         if "damaged" in end:
@@ -163,26 +164,6 @@ class Collector:
             elif not end["closed"]:
                 see = f": see {typed_path(output)}" if _size(output) else ", and left no output."
                 yield f"{task} ended without closing its spool{see}"
-
-    def _lost(
-        self, transaction: Transaction, claim: Entry, heard: Json, why: str, salvage: bool = True
-    ) -> Json:
-        """An attempt that its executor never finished, with all that can be saved of it."""
-        folder = self._layout.attempt(claim.id, heard["index"])
-        attempt: Json = {"outcome": "lost", "wall_seconds": 0.0, "peak_memory": None}
-        if salvage:
-            last_sign = self._layout.spool(claim.id).stat().st_mtime
-            attempt["wall_seconds"] = round(max(last_sign - heard["started"], 0), 3)
-            scratch = self._layout.scratch / claim.body["executor"]
-            processes.end_those_with(SCRATCH_VARIABLE, str(scratch))
-            if workspace := Workspace.left_in(scratch):
-                with contextlib.suppress(PermissionError):  # another user's files
-                    attempt |= workspace.harvest(folder, restore=False)
-        progress = capture.Progress(claims.stage_of(transaction, claim).spec.metrics)
-        for point in capture.read_curve(folder.curve)[0]:
-            progress.add(point["step"], point["metrics"])
-        attempt |= heard | capture.describe(folder, progress)
-        return attempt if "record" in attempt else attempt | {"error": why}
 
 
 def _size(path: Path) -> int:

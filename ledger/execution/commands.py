@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ledger.execution.workspace import Workspace
 from ledger.protocol.command import fill_command
 
 _PROGRESS_FILE_BYTES = 16 * 2**20  # emptied once this much of it has been read
+_LINES_A_LOOK = 20_000
 
 
 class BadResult(Exception):
@@ -56,34 +58,43 @@ class CommandFiles:
         return {"argv": argv, "variables": self._variables | resume}
 
     def read_progress(self, capture: Capture, seconds: float, *, last: bool = False) -> None:
+        for line in filter(bytes.strip, self._new_lines(last)):
+            try:
+                reported = _json_object(line, "a line of $LEDGER_PROGRESS", limits.REPORT_BYTES)
+            except BadResult as fault:
+                capture.skip_report(str(fault))
+            else:
+                capture.report(reported.pop("step", capture.reports), reported, seconds)
+
+    def _new_lines(self, last: bool) -> list[bytes]:
+        """Only the newest of a flood, since the cell goes unwatched while they are parsed."""
         try:
             with self._progress.open("rb") as file:
                 size = os.fstat(file.fileno()).st_size
-                # Rewritten rather than appended to, or far ahead of us: only the newest matter.
-                start = (
-                    0 if size < self._read_to else max(self._read_to, size - _PROGRESS_FILE_BYTES)
-                )
+                if size < self._read_to:  # rewritten rather than appended to
+                    self._read_to = 0
+                start = max(self._read_to, size - limits.CURVE_BYTES)
                 file.seek(start)
-                data = file.read(_PROGRESS_FILE_BYTES)
+                data = file.read(limits.CURVE_BYTES)
         except FileNotFoundError:
-            return
+            return []
         whole = data if last else data[: data.rfind(b"\n") + 1]
+        lines = whole.rsplit(b"\n", _LINES_A_LOOK)
+        if start > self._read_to or len(lines) > _LINES_A_LOOK:
+            del lines[0]
         self._read_to = start + len(whole)
         if size >= _PROGRESS_FILE_BYTES:
             os.truncate(self._progress, 0)
             self._read_to = 0
-        for line in filter(bytes.strip, whole.splitlines()):
-            try:
-                reported = _json_object(line, "a line of $LEDGER_PROGRESS", limits.REPORT_BYTES)
-            except BadResult as fault:
-                capture.log(f"ledger: skipped: {fault}\n".encode())
-            else:
-                capture.report(reported.pop("step", capture.reports), reported, seconds)
+        return lines
 
-    def result(self, log: Path) -> Json:
+    def result(self, capture: Capture) -> Json:
         if self._patterns is not None:
-            output = log.read_text(errors="replace") if log.exists() else ""
-            return {name: _last_match(name, each, output) for name, each in self._patterns.items()}
+            output, has_gap = capture.unbroken_output()
+            return {
+                name: _last_match(name, pattern, output, has_gap)
+                for name, pattern in self._patterns.items()
+            }
         if _version(self._result) in (None, self._before):
             raise BadResult(
                 f"The command ended without writing {self._result_name}. It must write its "
@@ -111,11 +122,22 @@ def _json_object(data: bytes, name: str, limit: int) -> Json:
     return parsed
 
 
-def _last_match(metric: str, pattern: str, output: str) -> Any:
-    matches = re.findall(pattern, output, re.MULTILINE)
+def _last_match(metric: str, pattern: str, output: str, has_gap: bool) -> Any:
+    output = output.replace("\r\n", "\n").replace("\r", "\n")
+    matches = deque(re.finditer(pattern, output, re.MULTILINE), maxlen=1)
     if not matches:
-        raise BadResult(f"The pattern for {metric}, {pattern!r}, matches nothing in the output.")
-    text = matches[-1].strip()
+        # An earlier match would pass for the last one, which may lie in the gap.
+        where = "the end of an output so long that its middle was left out. Print less"
+        raise BadResult(
+            f"The pattern for {metric}, {pattern!r}, matches nothing in "
+            f"{where if has_gap else 'the output'}."
+        )
+    text = (matches[0][min(matches[0].re.groups, 1)] or "").strip()
+    if len(text) > limits.RESULT_DIGITS:
+        raise BadResult(
+            f"The pattern for {metric} found {len(text):,} characters, "
+            f"and the limit is {limits.RESULT_DIGITS:,}."
+        )
     for number in (int, float):
         try:
             return number(text)

@@ -23,7 +23,9 @@ from ledger.provenance import disk
 from ledger.provenance.environment import describe_python
 from ledger.store.layout import AttemptFolder, Layout
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _RESERVE_BYTES = 2**18  # given up when the disk is full, to close the spool with
+_BRIEF_SECONDS = 0.02  # after so brief an attempt, the next marks its view only if it lasts
 
 
 def device_of(gpus: Sequence[Json]) -> str:
@@ -41,15 +43,19 @@ class Executor:
         self._attempts: Attempts | None = None
         self._environment: Json = {}
         self._holds_unharvested_files = False
+        self._last_was_brief = False
         processes.adopt_orphans()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # ignored, it would hide how cells end
+        for number in STOP_SIGNALS:
             signal.signal(number, self._on_signal)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
     def close(self) -> None:
         if self._attempts is not None:
             self._attempts.close()
         if not self._holds_unharvested_files:
-            disk.remove(str(self._scratch))
+            with contextlib.suppress(OSError):  # a sweep tries again
+                disk.remove(str(self._scratch))
 
     def probe(self, setup: Setup) -> str | None:
         """Why the runner would not start, if it would not."""
@@ -71,7 +77,7 @@ class Executor:
         try:
             self._run_jobs(ticket, spool, summary)
         except (LedgerError, OSError) as error:
-            fault = error if isinstance(error, LedgerError) else _disk_fault(error)
+            fault = _fault(error)
             summary["fault"] = (fault.exit_code, str(fault))
             closing = {"error": str(fault)}
             self._give_up_reserve()
@@ -85,6 +91,8 @@ class Executor:
     def _run_jobs(self, ticket: Ticket, spool: SpoolWriter, summary: Summary) -> None:
         setup = ticket["setup"]
         attempts = self._prepare(setup)
+        attempts.start_afresh_if_dead()
+        self._last_was_brief = False
         spool.write("environment", self._environment)
         common = {
             "device": device_of(setup["gpus"]),
@@ -126,27 +134,44 @@ class Executor:
             previous = str(left / workspace.setup["workdir"])
         self._holds_unharvested_files = True
         finished = started.copy()
+
+        def tell(kind: str, fields: Json) -> None:
+            spool.write(kind, fields | {"index": job["index"]})
+
+        def keep_up() -> None:
+            workspace.mark(claim, job["index"])
+            spool.keep_up()
+
         try:
+            if not self._last_was_brief:
+                workspace.mark(claim, job["index"])
             finished |= attempts.run(
-                job["params"], previous, job.get("cap"), capture, spool.write, spool.keep_up
+                job["params"], previous, job.get("cap"), capture, tell, keep_up
             )
             finished |= capture.close() | workspace.harvest(folder)
             spool.write("finished", finished)
-        except OSError as error:
+        except (OSError, LedgerError) as error:
             # The disk's fault, not the cell's: keep a result if there is one, and spend no retry.
             attempts.close()
+            self._attempts = None
             self._give_up_reserve()
-            if "record" not in finished:
-                seconds = round(time.time() - started["started"], 3)
-                finished |= {"outcome": "interrupted", "wall_seconds": seconds}
-                finished |= {"peak_memory": None, "error": str(_disk_fault(error))}
+            if "outcome" not in finished:
+                seconds = round(max(time.time() - started["started"], 0), 3)
+                cut_off = {"outcome": "interrupted", "wall_seconds": seconds, "peak_memory": None}
+                finished |= attempts.returned() or cut_off | {"error": str(_fault(error))}
             with contextlib.suppress(OSError):
                 finished |= describe(folder, capture.progress)
+            with contextlib.suppress(OSError, LedgerError):
                 finished |= workspace.harvest(folder, restore=False)
             spool.write("finished", finished)
-            self._attempts, self._holds_unharvested_files = None, False
+            self._holds_unharvested_files = False
             raise
         self._holds_unharvested_files = False
+        self._last_was_brief = finished["wall_seconds"] < _BRIEF_SECONDS
+        workspace.unmark()
+        if workspace.was_replaced:  # the warm interpreter still stands in the old folder
+            attempts.close()
+            workspace.build()
         return finished
 
     def _prepare(self, setup: Setup) -> Attempts:
@@ -164,14 +189,17 @@ class Executor:
         return self._attempts
 
     def _give_up_reserve(self) -> None:
-        (self._scratch / "reserve").unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            (self._scratch / "reserve").unlink()
 
     def _on_signal(self, number: int, _: object) -> None:
         self._stop.outcome = self._stop.outcome or "interrupted"
         self._stop.cell_was_signalled |= number != signal.SIGINT
 
 
-def _disk_fault(error: OSError) -> Stopped:
+def _fault(error: OSError | LedgerError) -> LedgerError:
+    if isinstance(error, LedgerError):
+        return error
     if error.errno in DISK_FULL:
         return Stopped("The disk is full. No retry was spent: free some space, then go on.")
     return Stopped(f"The system failed us: {error}. No retry was spent: mend that, then go on.")

@@ -8,21 +8,24 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ledger import canonical
+from ledger import canonical, limits
 from ledger.canonical import Json
 from ledger.execution.capture import Capture
 from ledger.execution.child import processes
 from ledger.execution.child.parent import BOOT
+from ledger.execution.workspace import SCRATCH_VARIABLE
 
 TICK_SECONDS = 0.1
 GRACE_SECONDS = 5.0  # between SIGTERM and SIGKILL, for a last checkpoint
 _READ_BYTES = 2**16
+_READS_A_RESULT = limits.RESULT_BYTES // _READ_BYTES + 2
 
 Watch = Callable[[], str | None]
 """Called every tick. It names an outcome when the attempt must be stopped."""
@@ -42,6 +45,8 @@ class Ending:
     """The outcome for which we stopped it."""
     fork_is_safe: bool | None = None
     seconds: float = 0.0
+    garbled: bool = False
+    """A message could not be read."""
 
 
 class Interpreter:
@@ -76,6 +81,11 @@ class Interpreter:
                 os.close(descriptor)
         self._sources = [self._output, self._messages]
         self._partial = b""
+        self._scratch = variables[SCRATCH_VARIABLE]
+
+    def is_idle(self) -> bool:
+        """Between cells, any message means that it, or the cell forked in advance, has died."""
+        return not select.select([self._messages], (), (), 0)[0]
 
     def wait_until_ready(self, capture: Capture, watch: Watch, cap: float | None) -> Ending:
         return self._follow(capture, watch, cap, lambda _: None)
@@ -99,6 +109,8 @@ class Interpreter:
         self._process.kill()
         self._process.wait()
         processes.end_descendants()
+        if sys.platform != "linux":  # where orphans are not ours to find
+            processes.end_those_with(SCRATCH_VARIABLE, self._scratch)
         try:
             if capture is not None:
                 self._drain_output(capture)
@@ -113,12 +125,15 @@ class Interpreter:
         began = time.monotonic()
         next_tick, signals = began + TICK_SECONDS, [signal.SIGTERM, signal.SIGKILL]
         next_signal = began + cap if cap is not None else float("inf")
+        outcome, last_reads = None, _READS_A_RESULT
         while True:
             now = time.monotonic()
             if now >= next_tick:
+                wanted = watch()
+                now = time.monotonic()
                 next_tick = now + TICK_SECONDS
-                if (outcome := watch()) and ending.stopped is None:
-                    ending.stopped, next_signal = outcome, now
+                if wanted and outcome is None and ending.stopped is None:
+                    outcome, next_signal = wanted, now
             readable = select.select(
                 self._sources, (), (), max(min(next_tick, next_signal) - now, 0)
             )[0]
@@ -128,7 +143,7 @@ class Interpreter:
             if self._output in readable:
                 self._read_output(capture)
             if self._messages in readable:
-                for message in self._read_messages():
+                for message in self._read_messages(ending):
                     if self._take(message, ending, capture, on_result):
                         self._drain_output(capture)
                         return ending
@@ -137,7 +152,10 @@ class Interpreter:
             if self._messages not in self._sources:
                 return ending
             if now >= next_signal:
-                ending.stopped = ending.stopped or "timeout"
+                if ending.stopped is None and self._messages in readable and last_reads:
+                    last_reads -= 1  # a result that was sent before any signal counts
+                    continue
+                ending.stopped = ending.stopped or outcome or "timeout"
                 cell = [pid for pid in processes.descendants() if pid != self._process.pid]
                 if not signals or not cell:
                     return ending
@@ -167,17 +185,18 @@ class Interpreter:
                 return True
         return False
 
-    def _read_messages(self) -> list[Any]:
+    def _read_messages(self, ending: Ending) -> list[Any]:
         data = os.read(self._messages, _READ_BYTES)
         if not data:
             self._sources.remove(self._messages)
         *lines, self._partial = (self._partial + data).split(b"\n")
+        self._partial = self._partial[: 2 * limits.RESULT_BYTES]
         messages = []
         for line in filter(None, lines):
             try:
                 messages.append(canonical.loads(line.decode()))
-            except (ValueError, RecursionError):  # its writer was killed halfway through
-                continue
+            except (ValueError, RecursionError):  # past Python's limits, or its writer was killed
+                ending.garbled = True
         return messages
 
     def _read_output(self, capture: Capture) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from ledger import errors
 from ledger.execution import locks
+from ledger.execution.executor import STOP_SIGNALS
 from ledger.store.layout import Layout
 
 
@@ -21,6 +22,8 @@ class LocalExecutor:
         self._layout = layout
         self.name, lock = locks.take(layout, "executor")
         arguments = [str(layout.folder), self.name, str(os.getpid()), str(lock)]
+        # Inherited, and lifted once it can stop in order: its start takes a while.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             self._process = subprocess.Popen(
                 # -P: a project's own `ledger/` or `select.py` must not shadow ours.
@@ -32,6 +35,7 @@ class LocalExecutor:
             )
         finally:
             os.close(lock)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         assert self._process.stdin is not None and self._process.stdout is not None
         self._requests, self._answers = self._process.stdin, self._process.stdout
 
@@ -40,7 +44,8 @@ class LocalExecutor:
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        """Also in others' eyes: without its lock file, its claims would count as dead."""
+        return self._process.poll() is None and locks.is_held(self._layout, self.name)
 
     def send(self, request: Mapping[str, Any]) -> None:
         with contextlib.suppress(BrokenPipeError):  # `answer` will tell

@@ -8,6 +8,7 @@ import re
 import socket
 from pathlib import Path
 
+from ledger.errors import Stopped
 from ledger.store.layout import Layout
 
 
@@ -25,8 +26,16 @@ def take(layout: Layout, role: str) -> tuple[str, int]:
     layout.locks.mkdir(exist_ok=True)
     draft = layout.locks / f"{name}.draft"  # under its real name it must never be seen free
     descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
-    fcntl.flock(descriptor, fcntl.LOCK_EX)
-    draft.rename(_path(layout, name))
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        draft.rename(_path(layout, name))
+    except OSError as error:
+        os.close(descriptor)
+        draft.unlink()
+        raise Stopped(
+            f"Cannot lock a file in {layout.locks}: {error.strerror}. A ledger needs a sound "
+            "disk with file locks; on Lustre, that takes the mount option `flock`."
+        ) from None
     return name, descriptor
 
 

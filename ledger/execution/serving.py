@@ -43,10 +43,11 @@ def main(folder: str, name: str, worker: str, lock: str) -> None:
                 answer = {"fault": (error.exit_code, str(error))}
             except OSError as error:
                 answer = {"fault": (Stopped.exit_code, f"Cannot write under {folder}: {error}.")}
+            answer["last"] = "fault" in answer or stop.check() is not None
             data = f"{json.dumps(answer)}\n".encode()
             while data:
                 data = data[os.write(1, data) :]
-            if "fault" in answer or stop.check():
+            if answer["last"]:
                 break
 
 

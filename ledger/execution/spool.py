@@ -9,12 +9,13 @@ from __future__ import annotations
 import os
 import time
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ledger import canonical
+from ledger import canonical, limits
 from ledger.canonical import Json
-from ledger.execution.capture import read_from
+from ledger.execution import events
 from ledger.provenance import disk
 
 SYNC_SECONDS = 0.8  # with the executor's tick, under a second
@@ -78,65 +79,78 @@ class Reading:
     """Attempts that were followed by another without finishing: a line was damaged."""
     closed: Json | None = None
     after_closing: list[Json] = field(default_factory=list)
+    senseless: int = 0
+    """Lines with a good checksum that no executor could have written."""
 
 
-def read(path: Path, claim: str, offset: int = 0) -> Reading:
-    """Never fails on a spool's contents. A torn last line is left for later."""
-    data = read_from(path, offset)
-    reading = Reading(offset, offset + len(data))
-    seed, position = zlib.crc32(claim.encode()), offset
-    for line in data.split(b"\n")[:-1]:
-        position += len(line) + 1
-        if event := _event(line, seed):
-            _add(reading, *event)
-        if reading.under_way is None:
-            reading.offset = position
+def read(path: Path, claim: str, offset: int = 0, declared: list[str] | None = None) -> Reading:
+    """Never fails on a spool's contents. A torn last line is left for later.
+
+    Given its stage's `declared` metrics, a record that does not fit them is senseless.
+    """
+    reading = Reading(offset, offset)
+    seed = zlib.crc32(claim.encode())
+    for line in _lines(path, offset):
+        reading.size += len(line)
+        if line.endswith(b"\n"):
+            if _is_whole(line, seed):
+                if event := _event(line, declared):
+                    _add(reading, *event)
+                else:
+                    reading.senseless += 1
+            if reading.under_way is None or reading.closed is not None:
+                reading.offset = reading.size
     return reading
 
 
 def damaged_lines(path: Path, claim: str) -> int:
     """Lines that are torn, edited or another claim's."""
     seed = zlib.crc32(claim.encode())
-    *lines, torn = path.read_bytes().split(b"\n")
-    return bool(torn) + sum(not _is_sound(line, seed) for line in lines)
+    return sum(not _is_whole(line, seed) for line in _lines(path, 0))
 
 
-def _is_sound(line: bytes, seed: int) -> bool:
-    return line[:9] == b"%08x " % zlib.crc32(line[9:], seed)
-
-
-def _event(line: bytes, seed: int) -> tuple[str, Json] | None:
-    if not _is_sound(line, seed):
-        return None
+def _lines(path: Path, offset: int) -> Iterator[bytes]:
+    """A line past the limit comes in pieces. Nothing, if the file has yet to appear."""
     try:
-        kind, fields = canonical.loads(line[9:].decode())
-        return (kind, fields) if _REQUIRED[kind] <= fields.keys() else None
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        with path.open("rb") as file:
+            file.seek(offset)
+            while line := file.readline(limits.SPOOL_LINE_BYTES):
+                yield line
+                # What follows half a line that is still being written is not a line.
+                if not line.endswith(b"\n") and len(line) < limits.SPOOL_LINE_BYTES:
+                    return
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def _is_whole(line: bytes, seed: int) -> bool:
+    return line[:9] == b"%08x " % zlib.crc32(line[9:-1], seed) and line.endswith(b"\n")
+
+
+def _event(line: bytes, declared: list[str] | None) -> tuple[str, Json] | None:
+    try:
+        kind, fields = canonical.loads(line[9:-1].decode())
+    except (ValueError, TypeError, RecursionError):
         return None
-
-
-_STARTED = {"index", "started", "device", "environment", "cores"}
-_REQUIRED: dict[str, set[str]] = {
-    "environment": {"kind"},
-    "started": _STARTED,
-    "progress": {"progress"},
-    "returned": {"record"},
-    "finished": _STARTED | {"outcome", "wall_seconds"},
-    "closed": {"left"},
-}
+    return (kind, fields) if events.is_sound(kind, fields, declared) else None
 
 
 def _add(reading: Reading, kind: str, fields: Json) -> None:
     running = reading.under_way
+    is_its_own = running is not None and fields.get("index") == running["index"]
     if reading.closed is not None:
         reading.after_closing.append(fields)
     elif kind == "environment":
         reading.environments.append(fields)
     elif kind in ("progress", "returned"):
-        if running is not None:
+        if running is not None and is_its_own:
             running.update(fields)
+    elif kind == "closed" and "error" in fields:
+        reading.closed = fields  # what was under way stays so: the error cut it off
     else:
-        if running is not None and (kind != "finished" or fields["index"] != running["index"]):
+        if running is not None and not (kind == "finished" and is_its_own):
             reading.cut_short.append(running)
         reading.under_way = fields if kind == "started" else None
         if kind == "finished":

@@ -64,6 +64,8 @@ class Summary(TypedDict):
     """The last crash's."""
     fault: NotRequired[tuple[int, str]]
     """Why the executor cannot go on: an exit code and a message."""
+    last: NotRequired[bool]
+    """It is about to exit, and must be sent no further ticket."""
 
 
 CRASHES_IN_A_ROW = 3

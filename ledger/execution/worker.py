@@ -100,6 +100,8 @@ class Worker:
     def interrupt(self) -> None:
         """Safe in a signal handler. The first stops cells in good order; the next kills them."""
         self.interrupts += 1
+        if self.interrupts > 1:  # the spools can wait for whoever holds the database
+            self._registry.database.stop_waiting()
         for slot in self._slots:
             if slot.executor is not None and slot.busy:
                 (slot.executor.interrupt if self.interrupts == 1 else slot.executor.kill)()
@@ -245,12 +247,9 @@ class Worker:
                 outcomes = summary.get("outcomes", []) if summary else []
                 if summary and outcomes:
                     self._learn(*busy, summary)
-                if set(outcomes) <= {"finished", "timeout"} and outcomes:
-                    continue
-                setbacks = True
-                if summary and "fault" not in summary and "interrupted" not in outcomes:
-                    continue
-            self._retire(slot)
+                setbacks |= not (outcomes and set(outcomes) <= {"finished", "timeout"})
+            if summary is None or summary.get("last"):
+                self._retire(slot)
         if setbacks:  # their cells go back before the next claim, and keep their turn
             self._collect()
 
@@ -268,9 +267,14 @@ class Worker:
         with self._registry.reading() as reader:
             stages = self._stages(reader.outline)
             stay, remarks = idling.assess(reader, stages, self.devices, self._options.until_done)
-            for claim in (each.claim for each in reader.open_spools()):
-                if self._owns(claim) or liveness.dying(self._layout, claim):
-                    stay, self._look_around_at = True, 0.0
+            claims_open = [each.claim for each in reader.open_spools()]
+        for claim in claims_open:
+            if self._owns(claim) or liveness.dying(self._layout, claim):
+                stay, self._look_around_at = True, 0.0
+            for slot in self._slots:
+                # Answered but never closed: its spool was damaged, so only its death can end it.
+                if slot.executor is not None and slot.executor.name == claim.body["executor"]:
+                    self._retire(slot)
         for text in remarks:
             if text not in self._said:
                 self._said.add(text)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import posixpath
 from pathlib import Path
 
+from ledger import canonical, limits
 from ledger.canonical import Json
 from ledger.errors import Refused
 from ledger.execution.child import startup
@@ -17,6 +19,7 @@ from ledger.provenance.view import View
 from ledger.store.layout import AttemptFolder
 
 SCRATCH_VARIABLE = "LEDGER_SCRATCH"  # also marks a cell's processes, should they ever be orphaned
+FURTHER_ARTIFACTS = "ledger-further-artifacts.jsonl"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -34,6 +37,9 @@ class Workspace:
         tree = None if setup["bundled"] else setup["tree"]
         self.view = View(top, Objects(Path(setup["objects"])), tree, self._links, setup["workdir"])
         self.folder = top / setup["workdir"]
+        self.was_replaced = False
+        """Whether a cell removed or moved the working folder, so that it had to be made anew."""
+        self._mark: Path | None = None
 
     @classmethod
     def left_in(cls, scratch: Path) -> Workspace | None:
@@ -50,6 +56,7 @@ class Workspace:
         (self.scratch / "setup.json").unlink(missing_ok=True)
         disk.remove(str(self.scratch / "work"))
         self.view.build()
+        self._identity, self.was_replaced = _identity(self.folder), False
         for place, source in sorted(self._links.items()):
             link = Path(os.path.normpath(self.view.path / place))
             if place.startswith("../") and not link.exists():
@@ -60,8 +67,26 @@ class Workspace:
     def harvest(self, attempt: AttemptFolder, restore: bool = True) -> Json:
         if restore and self.view.untouched():
             return {}
+        self.was_replaced = restore and _identity(self.folder) != self._identity
         artifacts = self.view.harvest(attempt.artifacts, restore)
-        return {"artifacts": artifacts} if artifacts else {}
+        return {"artifacts": _within_limit(artifacts, attempt.artifacts)} if artifacts else {}
+
+    def mark(self, claim: str, cell: int) -> None:
+        """Say whose files the view holds, for whoever finds it after a kill."""
+        if self._mark is None:
+            self._mark = self._mark_of(claim, cell)
+            self._mark.touch()
+
+    def unmark(self) -> None:
+        if self._mark is not None:
+            self._mark.unlink()
+            self._mark = None
+
+    def is_marked(self, claim: str, cell: int) -> bool:
+        return self._mark_of(claim, cell).exists()
+
+    def _mark_of(self, claim: str, cell: int) -> Path:
+        return self.scratch / f"holds-{claim}-{cell}"
 
     def listing(self) -> set[str]:
         """To tell whether importing the runner made anything here."""
@@ -90,6 +115,31 @@ class Workspace:
             "LEDGER_VIEW": str(self.view.path),
             SCRATCH_VARIABLE: str(self.scratch),
         }
+
+
+def _identity(folder: Path) -> int | None:
+    return folder.lstat().st_ino if folder.is_dir() else None
+
+
+def _within_limit(artifacts: Json, folder: Path) -> Json:
+    """Those nearest the top, and a file that lists the rest. Its hash vouches for theirs."""
+    if len(canonical.dumps(artifacts)) <= limits.ARTIFACT_LIST_BYTES:
+        return artifacts
+    artifacts.pop(FURTHER_ARTIFACTS, None)  # from a harvest that was killed
+    kept, further, size = {}, [], 0
+    for name in sorted(artifacts, key=lambda name: name.count("/")):
+        line = f"{canonical.dumps({name: artifacts[name]})}\n".encode()
+        size += len(line)
+        if size <= limits.ARTIFACT_LIST_BYTES:
+            kept[name] = artifacts[name]
+        else:
+            further.append(line)
+    listing, path = b"".join(further), folder / FURTHER_ARTIFACTS
+    disk.remove(str(path))
+    path.write_bytes(listing)
+    disk.sync([path, folder])
+    described = {"sha256": hashlib.sha256(listing).hexdigest(), "size": len(listing)}
+    return kept | {FURTHER_ARTIFACTS: described}
 
 
 def check_bundled(runner: str, tree: str) -> None:

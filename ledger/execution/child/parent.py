@@ -78,6 +78,8 @@ class _Parent:
             self._leave()
         if sys.platform != "linux" or processes.has_children() or _open_files() - files:
             return False
+        if signal.getsignal(signal.SIGCHLD) != signal.SIG_DFL:  # we must be the one to reap cells
+            return False
         if "numpy" in sys.modules:
             importlib.import_module("numpy.random")  # lazy in NumPy 2, and slow
         torch = sys.modules.get("torch")

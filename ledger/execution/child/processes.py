@@ -10,6 +10,7 @@ import sys
 import time
 
 _SIGKILL = int(signal.SIGKILL)
+_DYING_SECONDS = 30  # a killed process that hangs in a driver for longer runs no more code
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
@@ -63,19 +64,31 @@ def descendants() -> list[int]:
 
 def end_descendants() -> None:
     """Returns once all are gone. Costs one system call when there are none."""
+    pause = 0.002
     while has_children():
         for pid in descendants():
             kill(pid)
-        time.sleep(0.002)
+        time.sleep(pause)
+        pause = min(2 * pause, 0.5)  # one may hang in a driver for minutes
 
 
 def end_those_with(variable: str, value: str) -> None:
     """End what an executor left when it and its warm interpreter were killed at one stroke."""
     mark = os.fsencode(f"{variable}={value}")
-    while marked := [pid for pid, text in _proc_files("environ") if mark in text.split(b"\0")]:
+    deadline = time.monotonic() + _DYING_SECONDS
+    while (marked := _marked(mark)) and time.monotonic() < deadline:
         for pid in marked:
             kill(pid)
         time.sleep(0.01)
+
+
+def _marked(mark: bytes) -> list[int]:
+    if sys.platform == "linux":
+        return [pid for pid, text in _proc_files("environ") if mark in text.split(b"\0")]
+    import subprocess
+
+    listing = subprocess.run(["ps", "axeww", "-o", "pid=,command="], capture_output=True).stdout
+    return [int(line.split()[0]) for line in listing.split(b"\n") if b" %s " % mark in line + b" "]
 
 
 def _parents() -> list[tuple[int, int]]:
