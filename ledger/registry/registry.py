@@ -39,8 +39,12 @@ class Registry:
         """Open the ledger, making it first if there is none."""
         if not layout.database.exists():
             layout.folder.mkdir(parents=True, exist_ok=True)
-            if not any(layout.folder.iterdir()):  # never hide a folder that holds other things
-                (layout.folder / ".gitignore").write_text("*\n")
+            ignore = layout.folder / ".gitignore"
+            # Never hide a folder that holds other things. A kill may have left half of this file.
+            if set(layout.folder.iterdir()) <= {ignore} and (
+                not ignore.exists() or ignore.read_bytes() in (b"", b"*")
+            ):
+                ignore.write_text("*\n")
             Database.create(layout.database)
         return cls(layout)
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sqlite3
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, Engine, QueuePool, create_engine
@@ -17,6 +18,7 @@ from sqlalchemy.exc import DBAPIError
 from ledger.errors import BadInput, LedgerError, Stopped, VerificationFailed
 from ledger.store import schema
 
+MIGRATIONS = "ledger:migrations"
 _BUSY_SECONDS = 0.5  # SQLite's own wait, during which Ctrl-C is not heard
 _QUIET_WAIT_SECONDS = 15
 
@@ -30,21 +32,35 @@ class Database:
         self.path = path
         # query_only, not mode=ro, which could not roll back a crashed writer's journal.
         self._readers = self._engine("PRAGMA query_only=ON")
-        self._writers = self._engine("PRAGMA synchronous=EXTRA", "PRAGMA cache_size=-65536")
+        self._writers = self._engine(
+            "PRAGMA synchronous=EXTRA",
+            "PRAGMA fullfsync=ON",  # on macOS, fsync leaves data in the drive's cache
+            "PRAGMA cache_size=-65536",
+        )
+        self._is_patient = True
 
     @classmethod
     def create(cls, path: Path) -> None:
         """Make an empty ledger. It appears whole or not at all, and never replaces one."""
+        journal = path.with_name(f"{path.name}-journal")
+        if journal.exists() and not path.exists():  # SQLite would play it into the new file
+            raise BadInput(
+                f"{journal} belongs to a database that is gone. "
+                f"Put {path.name} back, or remove the journal to start afresh."
+            )
         draft = path.with_name(f"draft-{uuid.uuid4().hex}.db")
-        draft.touch()  # unlike SQLite, this lets the umask grant the group write access
         try:
-            database = cls(draft)
-            database._migrate()
-            database.close()
-            with suppress(FileExistsError):
-                os.link(draft, path)
+            draft.touch()  # unlike SQLite, this lets the umask grant the group write access
+            with closing(cls(draft)) as database:
+                database._migrate()
+            os.link(draft, path)
+        except (OSError, LedgerError):
+            if not path.exists():  # else another process was first, and may have removed our draft
+                raise
         finally:
-            draft.unlink()
+            for litter in path.parent.glob("draft-*.db*") if path.exists() else [draft]:
+                with suppress(OSError):
+                    litter.unlink()
 
     @classmethod
     def open(cls, path: Path) -> Database:
@@ -58,6 +74,10 @@ class Database:
         self._readers.dispose()
         self._writers.dispose()
 
+    def stop_waiting(self) -> None:
+        """From now on, a busy database is an error. Safe in a signal handler."""
+        self._is_patient = False
+
     def reading(self) -> AbstractContextManager[Connection]:
         """One consistent view. Keep it short: writers cannot commit meanwhile."""
         return self._transaction(self._readers, "BEGIN", "PRAGMA schema_version")
@@ -67,8 +87,11 @@ class Database:
 
     def check_guards(self) -> None:
         with self.reading() as connection:
-            query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
-            found = {row.name: row.sql for row in connection.exec_driver_sql(query)}
+            self._check_guards(connection)
+
+    def _check_guards(self, connection: Connection) -> None:
+        query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
+        found = {row.name: row.sql for row in connection.exec_driver_sql(query)}
         for name in sorted(found.keys() | schema.TRIGGERS.keys()):
             if found.get(name) != schema.TRIGGERS.get(name):
                 raise VerificationFailed(
@@ -93,6 +116,8 @@ class Database:
 
     @contextmanager
     def _transaction(self, engine: Engine, *opening: str) -> Iterator[Connection]:
+        # Ctrl-Z takes effect afterwards: paused with a lock, we would hold up everyone else.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
         try:
             with engine.connect() as connection:  # rolls back whatever is not committed
                 driver = connection.connection.driver_connection
@@ -107,6 +132,8 @@ class Database:
             if isinstance(cause, sqlite3.Error) and (explained := self._explain(cause)):
                 raise explained from error
             raise
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _patiently(self, connection: sqlite3.Connection, statement: str) -> None:
         complain_at: float | None = time.monotonic() + _QUIET_WAIT_SECONDS
@@ -115,7 +142,7 @@ class Database:
                 connection.execute(statement).fetchall()
                 return
             except sqlite3.OperationalError as error:
-                if _primary_code(error) != sqlite3.SQLITE_BUSY:
+                if _primary_code(error) != sqlite3.SQLITE_BUSY or not self._is_patient:
                     raise
             if complain_at is not None and time.monotonic() > complain_at:
                 log.warning("Waiting for another process to let go of %s.", self.path)
@@ -125,10 +152,19 @@ class Database:
         match _primary_code(error):
             case sqlite3.SQLITE_FULL:
                 return Stopped(f"The disk that holds {self.path} is full. Free some, then go on.")
+            case sqlite3.SQLITE_BUSY:
+                return Stopped(f"Stopped while another process held {self.path}. Nothing is lost.")
+            case sqlite3.SQLITE_IOERR if error.sqlite_errorname.endswith("LOCK"):
+                return Stopped(f"Cannot lock {self.path}. Keep it on a disk that has file locks.")
             case sqlite3.SQLITE_IOERR:
                 return Stopped(
                     f"The disk failed, or is full, under {self.path} ({error.sqlite_errorname}). "
                     "What was committed is safe: mend the disk, then go on."
+                )
+            case sqlite3.SQLITE_CANTOPEN if self._may_be_written():
+                return Stopped(
+                    f"Cannot open {self.path} or its journal: the disk is full or failing, or too "
+                    "many files are open. What was committed is safe: mend that, then go on."
                 )
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
                 return BadInput(
@@ -141,7 +177,14 @@ class Database:
                 return VerificationFailed(
                     f"{self.path} is damaged or cut short ({error}). Restore it from a copy."
                 )
+            case sqlite3.SQLITE_ERROR if str(error).startswith("no such table"):
+                return VerificationFailed(
+                    f"{self.path} was altered by hand ({error}). Restore it from a copy."
+                )
         return None
+
+    def _may_be_written(self) -> bool:
+        return os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
 
     def _foreign(self) -> BadInput:
         return BadInput(
@@ -165,12 +208,17 @@ class Database:
     def _migrate(self) -> None:
         from alembic import command
         from alembic.config import Config
+        from alembic.util import CommandError
 
         config = Config()
-        config.set_main_option("script_location", "ledger:migrations")
+        config.set_main_option("script_location", MIGRATIONS)
         with self.writing() as connection:
             config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            try:
+                command.upgrade(config, "head")
+            except CommandError:  # a format that we never wrote
+                raise self._foreign() from None
+            self._check_guards(connection)  # Alembic's batch mode drops triggers
             connection.exec_driver_sql(f"PRAGMA application_id={schema.APPLICATION_ID}")
 
 
