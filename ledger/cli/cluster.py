@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 @click.option("--max-running", type=click.IntRange(1), metavar="N", help="Tasks of an array.")
 @options.python_option
 @options.input_option
+@options.on_verdict_option
 @click.option("--wait", is_flag=True, help="Collect, resubmit and go on through later stages.")
 @click.option("--dry-run", is_flag=True, help="Print the batch script, and submit nothing.")
 @click.option("--cancel", is_flag=True, help="Take back what is submitted. Spends no retry.")
