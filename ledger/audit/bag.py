@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import re
@@ -161,3 +162,7 @@ def _unpack(zipped: zipfile.ZipFile, member: zipfile.ZipInfo, into: Path) -> Non
             shutil.copyfileobj(source, target, _CHUNK_BYTES)
     except (FileExistsError, NotADirectoryError):
         raise VerificationFailed(f"The zip holds {name} twice, or inside a file.") from None
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise VerificationFailed(f"The zip has too long a name: {name:.60}...") from None
+        raise

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,14 +14,12 @@ from ledger.audit.contents import CHAIN, CONTENTS, Contents, Omissions
 from ledger.audit.evidence import Evidence
 from ledger.audit.files import Vouched
 from ledger.audit.publishing import Draft
+from ledger.audit.sealed import Sealed
 from ledger.audit.stored import WHOLE_LEDGER
 from ledger.canonical import Json
 from ledger.errors import BadInput
-from ledger.provenance import disk
 from ledger.provenance.credentials import output_looks_secret
-from ledger.provenance.manifest import read_manifest
 from ledger.registry.registry import Registry
-from ledger.state.outline import Outline
 
 LARGEST_ARTIFACT = 2**20
 
@@ -46,7 +43,9 @@ def export(
     with Draft(destination) as draft:
         written = bag.Bag(draft.folder / "bag")
         with distrusting():
-            auditor = _Payload(source, contents, written, _sealed(registry, source)).write()
+            auditor = _Payload(
+                source, contents, written, Sealed(registry.outline(), source)
+            ).write()
             findings = auditor.findings(Anchors())
         evidence = evidence_in(written.folder, name, auditor)
         for path, content in derived.files(evidence).items():
@@ -67,9 +66,7 @@ def export(
 
 
 class _Payload:
-    def __init__(
-        self, source: Evidence, contents: Contents, into: bag.Bag, sealed: set[str]
-    ) -> None:
+    def __init__(self, source: Evidence, contents: Contents, into: bag.Bag, sealed: Sealed) -> None:
         self._source = source
         self._contents = contents
         self._bag = into
@@ -81,7 +78,7 @@ class _Payload:
     def write(self) -> Auditor:
         self._bag.add(CHAIN, self._chain())
         for file in self._auditor.finish(self._source.objects).values():
-            self._copy(file, "sealed" if file.sha256 in self._sealed else None)
+            self._copy(file, "sealed" if self._sealed.holds(file) else None)
         self._bag.add(CONTENTS, [self._contents.encode()])
         self._auditor.remarks += self._omissions.remarks()
         return self._auditor
@@ -97,7 +94,7 @@ class _Payload:
             yield chainfile.lines(page)
 
     def _objection(self, file: Vouched) -> str | None:
-        if file.sha256 in self._sealed:
+        if self._sealed.holds(file):
             return "sealed"
         if not bag.can_hold(file.path):
             return "name"
@@ -114,21 +111,3 @@ class _Payload:
             self._bag.add(f"{bag.PAYLOAD}/{file.path}", files.read(self._folder, file))
         except FileNotFoundError:
             raise files.fault(f"{self._folder}/{file.path}", file, "is missing") from None
-
-
-def _sealed(registry: Registry, source: Evidence) -> set[str]:
-    """Hashes of sealed files. A snapshot may hold a copy, or date from before they were sealed."""
-    outline: Outline = registry.outline()
-    hashes, places = set(), set()
-    for stage in outline.by_seq.values():
-        for each in stage.inputs.values():
-            if each["sealed"] and each["size"]:
-                hashes.add(each["sha256"])
-                if place := stage.entry.body["place"]:
-                    places.add(posixpath.normpath(posixpath.join(place["workdir"], each["path"])))
-    events = (entry for each in source.outline.protocols.values() for entry in each.events)
-    for tree in {entry.body["tree"] for entry in events if entry.kind == "revision" and places}:
-        for path, (sha256, size, _) in read_manifest(source.objects, tree)["files"].items():
-            if size and not places.isdisjoint([path, *disk.parents(path)]):
-                hashes.add(sha256)
-    return hashes

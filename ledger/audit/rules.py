@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import groupby, islice
 
@@ -30,6 +31,8 @@ class Rules:
         self.outline = Outline()
         self.outline_rows: list[Entry] = []
         self.stages: dict[int, Work] = {}
+        self.stand_ins: defaultdict[int | None, set[int]] = defaultdict(set)
+        """By stage, the places of the rows whose bodies a bundle withholds."""
         self._whole = whole
         self._attempt: Entry | None = None  # one whose record must come next
         self._unseeded: FrozenStage | None = None
@@ -56,7 +59,7 @@ class Rules:
                 with blaming(entry):
                     entry.kind = entry.kind[1:]
                     require(entry.kind in MAY_STAND_IN, "may not be withheld")
-                    self._work(entry).stand_ins.add(entry.seq)
+                    self.stand_ins[entry.stage].add(entry.seq)
         pending = iter(entries)
         for (kind, _), alike in groupby(shown, lambda row: (_RUNS.get(row[1]), row[3])):
             rows = list(alike)
@@ -142,7 +145,7 @@ class Rules:
         if kind == "stage":
             stage = outline.by_seq[entry.seq]
             recomputing.check_size(stage)
-            self.stages[entry.seq] = Work(stage)
+            self.stages[entry.seq] = Work(stage, self.stand_ins[entry.seq])
             self._unseeded = stage
             require(stage.imported or stage.revision, "names a revision that its protocol lacks")
 

@@ -22,14 +22,14 @@ _WITHOUT_RECORD = ("crashed", "lost", "interrupted")
 class Work(StageCells):
     """A stage's cells, and the checks that a row must pass before it is added to them."""
 
-    def __init__(self, stage: FrozenStage) -> None:
+    def __init__(self, stage: FrozenStage, stand_ins: set[int]) -> None:
         super().__init__(stage)
         self.planned = plan.count(stage.spec)
         self.first_cell = 0
         self.claims: dict[str, tuple[list[int], set[int]]] = {}
         """Each open claim's cells, and those of them that it has given no attempt."""
         self.claimed: set[int] = set()
-        self.stand_ins: set[int] = set()
+        self.stand_ins = stand_ins
         """The places of its rows whose bodies a bundle withholds."""
         self._due: Iterator[Json] = cell_bodies(stage)
 
