@@ -30,4 +30,6 @@ LOG_HEAD_BYTES = 16 * 2**20  # a longer log loses its middle
 LOG_TAIL_BYTES = 2**20
 ARTIFACT_LIST_BYTES = 2**20  # in an attempt's row; further files are listed in a file
 SPOOL_LINE_BYTES = 64 * 2**20
+
+IMPORT_BYTES = 128 * 2**20  # a results file
 NOTE_CHARACTERS = 100_000

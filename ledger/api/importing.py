@@ -6,9 +6,10 @@ import copy
 import hashlib
 from pathlib import Path
 
+from ledger import limits
 from ledger.canonical import Json
 from ledger.errors import BadInput
-from ledger.imports import MOST_BYTES, ImportOptions
+from ledger.imports import ImportOptions
 from ledger.protocol.model import Stage
 from ledger.provenance.hashes import HashCache
 from ledger.registry.draft import Draft, Materials
@@ -37,7 +38,7 @@ def import_results(
     read_plan = _plan_in_file if is_file(str(protocol)) else _frozen_plan
     plan = read_plan(registry, str(protocol), stage)
     with results.open("rb") as file:
-        data = file.read(MOST_BYTES + 1)
+        data = file.read(limits.IMPORT_BYTES + 1)
     added = add_import(registry, plan, str(results), data, options or ImportOptions())
     outline = registry.outline()
     (imported,) = outline.named(added["name"])

@@ -2,6 +2,5 @@
 
 from ledger.imports.options import ImportOptions
 from ledger.imports.results import Results, read_results
-from ledger.imports.tables import MOST_BYTES
 
-__all__ = ["MOST_BYTES", "ImportOptions", "Results", "read_results"]
+__all__ = ["ImportOptions", "Results", "read_results"]

@@ -20,8 +20,6 @@ from ledger.imports.problems import Problems
 from ledger.protocol.faults import quote
 from ledger.wording import counted, listed
 
-MOST_BYTES = 128 * 2**20
-
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 1_000
 _PREFIXES = ("", "params.", "metrics.")  # as trackers, and our own exports, name columns
@@ -39,8 +37,8 @@ class Table:
 
 
 def read_table(data: bytes, wanted: Sequence[str], problems: Problems) -> Table:
-    if len(data) > MOST_BYTES:
-        message = f"the file is larger than {MOST_BYTES // 2**20} MiB"
+    if len(data) > limits.IMPORT_BYTES:
+        message = f"the file is larger than {limits.IMPORT_BYTES // 2**20} MiB"
         raise problems.fatal(1, message, "Leave out the columns that the stage does not declare.")
     try:
         text = data.decode("utf-8-sig")

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ledger import limits
 from ledger.errors import BadInput
-from ledger.imports import ImportOptions, read_results, tables
+from ledger.imports import ImportOptions, read_results
 from ledger.protocol.cells import expand
 from ledger.protocol.faults import Faults
 from ledger.protocol.model import Stage
@@ -267,7 +268,7 @@ def test_a_fact_needs_a_column_only_if_a_gate_reads_it():
 
 
 def test_a_file_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(tables, "MOST_BYTES", 2**20)
+    monkeypatch.setattr(limits, "IMPORT_BYTES", 2**20)
     assert "larger than 1 MiB" in fault(column(1, 2) + "\n" * 2**20, ONE_METRIC)
 
 
