@@ -5,8 +5,7 @@ import math
 import pytest
 import torch
 from support.cifar_files import examples, write_batch, write_classes, write_training_batches
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from support.tape import capture_on_tape
 
 from ledger.cell import Cell
 from ledger.runners.crossover import rules, train, trainer, training
@@ -77,34 +76,6 @@ def test_all_27_cells_take_real_steps(method, network):
     assert all(moved[-2:] if method in ("ff", "ep") else moved)
 
 
-class Tape(TorchDispatchMode):
-    """Stands in for a CUDA graph: it replays operators on the same tensors, without Python."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        tags = torch.Tag
-        banned = {
-            tags.data_dependent_output,
-            tags.dynamic_output_shape,
-            tags.nondeterministic_seeded,
-        }
-        assert not banned & set(operator.tags), f"{operator} cannot be captured"
-        assert operator is not torch.ops.aten.lift_fresh.default, "copies from the host"
-        result = operator(*args, **kwargs or {})
-        self.calls.append((operator, args, kwargs or {}, result))
-        return result
-
-    def replay(self):
-        for operator, args, kwargs, result in self.calls:
-            fresh = operator(*args, **kwargs)
-            for old, new in zip(tree_leaves(result), tree_leaves(fresh), strict=True):
-                if old is not None and old.data_ptr() != new.data_ptr():
-                    old.copy_(new)
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_a_replayed_step_and_a_resumed_run_change_nothing(method, cell, monkeypatch):
     params = {"schedule": "cosine", "warmup_epochs": 1, "final_epoch": 2, "evaluate_test": True}
@@ -122,19 +93,7 @@ def test_a_replayed_step_and_a_resumed_run_change_nothing(method, cell, monkeypa
     assert steps[0] == whole["completed_epochs"] // 2
     assert not list(last.dir.iterdir())
 
-    capture = trainer.capture
-
-    def taped(step, state):
-        tape = Tape()
-
-        def record():
-            with tape:
-                step()
-
-        capture(record, state)
-        return tape.replay
-
-    monkeypatch.setattr(trainer, "capture", taped)
+    monkeypatch.setattr(trainer, "capture", capture_on_tape)
     assert results(train(cell(method, **params))) == results(whole)
 
 
