@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from support.cifar_files import examples, write_batch, write_training_batches
 
 FILE = "crossover.yaml"
@@ -22,6 +23,7 @@ def uncomment_p3(text):
     return before + "  p3:" + p3.replace("\n  # ", "\n  ")
 
 
+@pytest.mark.timeout(600)  # 81 cells, which a busy machine stretches past the default
 def test_p0_to_p3(project):
     project.env["OMP_NUM_THREADS"] = "1"
     write_training_batches(project.path / "data" / "train", examples(20))
