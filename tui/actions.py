@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,9 +31,8 @@ class Actions:
         if self._scene.busy or (stage is None and name != "verify"):
             self._app.tell(f"Still {self._scene.busy.lower()}." if stage else "Nothing is frozen.")
             return
-        action: Callable[[Json | None], Any] = getattr(self, f"_{name}")
         try:
-            title, text, mood = "Done", await action(stage), "good"
+            title, text, mood = "Done", await getattr(self, f"_{name}")(stage), "good"
         except _Cancelled:
             return
         except LedgerError as error:
@@ -143,12 +141,14 @@ class Actions:
         finally:
             self._app.freshen()
         held = "The ledger verifies" + (", and leads on from that receipt." if receipt else ".")
-        return "\n".join([held, *done.get("remarks", ()), f"\nReceipt:\n{done['receipt']}"])
+        return "\n".join([held, *done["remarks"], f"\nReceipt:\n{done['receipt']}"])
 
     async def _export(self, stage: Json) -> str:
         name = stage["protocol"]["name"]
-        text = f"Write the audit bundle of {name} into this new folder:"
+        text = f"Write the audit bundle of {name} into this new folder, or .zip file:"
         usual = str(self._app.home.project.parent / f"{name}-audit")  # not among the frozen code
         folder = Path(await self._ask("Export", text, "A folder", usual)).expanduser().absolute()
-        await self._call("Exporting", "export", name, folder)
-        return f"Exported {name} to {folder}.\nAnyone can check it with `ledger verify DIR`."
+        done = await self._call("Exporting", "export", name, folder)
+        wrote = f"Wrote {folder}: {wording.counted(done['files'], 'file')}."
+        advice = "A reviewer opens report.html in it, and checks it with `ledger verify DIR`."
+        return "\n".join([wrote, *done["remarks"], advice])

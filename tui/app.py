@@ -42,8 +42,8 @@ _ACTIONS = {
 }
 
 
-class LedgerApp(App[LedgerError]):
-    """Its result is the error that kept it from starting, if one did."""
+class LedgerApp(App[Exception]):
+    """Its result is the error that ended it, if one did."""
 
     TITLE = "ledger"
     CSS_PATH = "app.tcss"
@@ -55,7 +55,7 @@ class LedgerApp(App[LedgerError]):
         Binding("escape", "go_back"),
         Binding("slash", "filter"),
         Binding("question_mark", "help"),
-        Binding("colon", "command_palette"),
+        Binding("ctrl+p,colon", "command_palette"),
         Binding("i", "trouble"),
         Binding("t", "other_theme"),
         Binding("y", "copy_receipt"),
@@ -107,6 +107,7 @@ class LedgerApp(App[LedgerError]):
         except LedgerError as error:
             trouble[source] = str(error)
         if trouble.get(source) != before:
+            self.view.draw()
             self._draw_chrome()
 
     def tell(self, text: str) -> None:
@@ -220,6 +221,13 @@ class LedgerApp(App[LedgerError]):
         yield SystemCommand("Theme", "Light or dark (t)", self.action_other_theme)
         yield SystemCommand("Help", "Keys and symbols (?)", self.action_help)
         yield SystemCommand("Quit", "(q)", self.action_quit)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print a traceback with local values; the command words it as any bug."""
+        if self.is_headless or os.environ.get("LEDGER_DEBUG"):
+            super()._handle_exception(error)
+        else:
+            self.exit(error)
 
     async def _go_to(self, stage: str) -> None:
         if stage in self.scene.stages:

@@ -65,8 +65,9 @@ def curves(series: Sequence[Series], width: int, height: int, logarithmic: bool)
                 continue
             here = along(x), 4 * rows - 1 - up(lift)
             for dot_x, dot_y in _between(last or here, here):
-                bits = dots.get(place := (dot_y // 4, dot_x // 2), (0, ""))[0]
-                dots[place] = bits | _DOTS[dot_x % 2][dot_y % 4], each.ink
+                bits, ink = dots.get(place := (dot_y // 4, dot_x // 2), (0, ""))
+                kept = bits if ink == each.ink else 0  # a character has one colour
+                dots[place] = kept | _DOTS[dot_x % 2][dot_y % 4], each.ink
             last = here
     drawn = {place: (chr(0x2800 + bits), ink) for place, (bits, ink) in dots.items()} | flags
     lines = [

@@ -9,7 +9,7 @@ from ledger.tui.text import Line, Span
 
 LOOKS: dict[str, Span] = {
     "ok": ("●", "good"),
-    "retried": ("↻", "good"),
+    "retried": ("↻", "warn"),
     "running": ("▶", "live"),
     "nonfinite": ("∞", "odd"),
     "timeout": ("◷", "warn"),

@@ -47,7 +47,10 @@ def themes() -> list[Theme]:
 
 @cache
 def style(ink: str, theme: str, colourless: bool) -> Style:
-    """Later words win. `on-X` tints the ground, `solid-X` fills it, and `@action` is a link."""
+    """Later words win. `on-X` tints the ground, `solid-X` fills it, and `@action` is a link.
+
+    `loud-X` is `solid-X` where there is colour; without it, only the cursor should be inverted.
+    """
     words = ink.split()
     if colourless:
         inverted = any(word.startswith("solid-") for word in words)
@@ -60,7 +63,7 @@ def style(ink: str, theme: str, colourless: bool) -> Style:
             ground = palette["bar"]
         elif kind == "on":
             ground = _mix(palette["paper"], palette[name], _TINT)
-        elif kind == "solid":
+        elif kind in ("solid", "loud"):
             colour, ground = palette["paper"], palette[name]
         elif kind == "heat":
             ground = _mix(palette["cold"], palette["hot"], int(name) / HEAT_STEPS)

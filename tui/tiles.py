@@ -45,7 +45,7 @@ def header(grid: Grid) -> Line:
     if all(length([(label, "")]) < width for label in labels) or (width > 6):
         return line + [(_centred(clip(label, width - 1), width), "muted") for label in labels]
     starts = [label.partition("…")[0] for label in labels]
-    needed = math.ceil((min(max(map(len, starts)), 12) + 1) / width)
+    needed = math.ceil((min(max(map(len, starts)), 12) + 2) / width)
     every = next(step for step in (1, 2, 5, 10) if step >= needed)
     for start in starts[::every]:
         line += [*fit([(start, "muted")], every * width - 1), (" ", "")]
@@ -130,7 +130,7 @@ def _face(grid: Grid, tile: Tile) -> Span:
     done, total, worst = recorded(tile.counts), sum(tile.counts), trouble(tile)
     if worst:
         symbol, colour = symbols.LOOKS[worst]
-        ink = f"{colour} bold on-{'warn' if worst == 'retried' else colour}"
+        ink = "warn bold on-warn" if worst in ("retried", "requeued") else f"loud-{colour} bold"
     elif tile.counts[MARKS.index("running")]:
         symbol, ink = symbols.LOOKS["running"][0], "live on-live"
     elif 0 < done < total:
@@ -142,7 +142,7 @@ def _face(grid: Grid, tile: Tile) -> Span:
         return symbol, ink
     item, count, heat = tile.value
     if isinstance(item, float) and not math.isfinite(item):
-        return repr(item), "odd bold on-odd"
+        return repr(item), "loud-odd bold"
     prefix = symbol if worst else "~" if count < total else ""
     text = prefix + _number(item, grid.tile_width - 1 - len(prefix))
     if worst:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from ledger import wording
 from ledger.canonical import Json
 from ledger.state.phrases import comparison
@@ -76,6 +78,8 @@ def _compared(result: Json) -> Line:
 
 
 def _why(gate: Json) -> Line:
+    if gate["passed"] is False and not gate["reason"] and gate["breaking_count"]:
+        return [(f"broken by {wording.counted(gate['breaking_count'], 'cell')}", "bad")]
     return [(gate["reason"] or gate["expression"], "muted")]
 
 
@@ -109,12 +113,16 @@ def _gate(gate: Json, width: int) -> list[Row]:
 def _breaking(gate: Json, width: int) -> list[Row]:
     """Until there is a verdict, these are mostly cells that have yet to run, so few are listed."""
     cells = gate["breaking"][: 3 if gate["passed"] is None else None]
-    table = [
-        [[("    ↳ ", _ink(gate)), (wording.levels(cell["levels"]), "")], [(cell["why"], "muted")]]
-        for cell in cells
-    ]
-    lines = columns(table, width, most=2 * width // 3)
-    rows = [Row(line, (gate["name"], cell["id"])) for line, cell in zip(lines, cells, strict=True)]
+    rows = []
+    for why, alike in itertools.groupby(cells, key=lambda cell: cell["why"]):
+        rows += paragraph(why, width, "muted", _INDENT)
+        rows += [
+            Row(
+                [*_INDENT, ("↳ ", _ink(gate)), (wording.levels(cell["levels"]) or "the cell", "")],
+                (gate["name"], cell["id"]),
+            )
+            for cell in alike
+        ]
     if more := gate["breaking_count"] - len(cells):
         rows.append(Row([(f"      and {wording.counted(more, 'more cell')}", "muted")]))
     return rows

@@ -120,14 +120,15 @@ class Watch:
         return {"lines": tail.lines(), "clipped": tail.clipped}
 
     def curves(self, attempts: list[tuple[str, str | None]], metric: str | None) -> Json:
-        """One metric's curve for each (stage, attempt folder): by default, the first reported."""
+        """One metric's curve for each (stage, attempt folder): by default, a declared one."""
         files: list[Path | None] = [
             None if folder is None or self.stage(stage_id).hidden else AttemptFolder(folder).curve
             for stage_id, folder in attempts
         ]
         followed = [self._curves(file) if file else None for file in files]
         names = list(dict.fromkeys(name for each in followed if each for name in each.names()))
-        shown = metric if metric and metric in names else next(iter(names), "")
+        declared = self.stage(attempts[0][0]).spec.metrics if attempts else []
+        shown = next((name for name in [metric, *declared, *names] if name and name in names), "")
         series = [each.points(shown) if each else [] for each in followed]
         return {"names": names, "metric": shown, "series": series}
 

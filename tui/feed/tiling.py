@@ -18,7 +18,7 @@ from ledger.tui.feed.shapes import GAP, Grid, Query, Tile, Value
 
 _READ_SECONDS = 0.1  # to one answer; a large stage fills in over many
 _SCROLLED_ROWS = 120  # more than these are merged until they fit the screen
-_SYMBOL_WIDTH, _TIGHT_VALUE_WIDTH, _VALUE_WIDTH = 2, 6, 9
+_SYMBOL_WIDTH, _TIGHT_VALUE_WIDTH, _VALUE_WIDTH = 2, 6, 10
 _WIDEST = 12
 _STATE_WORDS = {mark: [mark] for mark in MARKS} | {
     "ok": ["ok", "retried"],
@@ -221,13 +221,14 @@ def _lay_out(
         places = rows.ranks // stacked * length + columns.ranks // merged
     room = (query.width - sum(widths) - GAP * len(widths)) // max(length, 1)
     wanted = 4 if wrapped else max(map(len, column_labels), default=0) + 2
+    width = max(min(room, max(wanted, usual, 4), _WIDEST), narrowest)
     facts = {
         "row_axes": columns.axes if wrapped else rows.axes,
         "row_labels": row_labels,
         "column_labels": column_labels,
         "label_widths": widths,
         "wrapped": wrapped,
-        "tile_width": max(min(room, max(wanted, usual, 4), _WIDEST), narrowest),
+        "tile_width": width - width % 2 if query.metric is None else width,  # to centre a symbol
     }
     return _Arrangement(cells, places, (len(row_labels), length), facts)
 

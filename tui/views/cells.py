@@ -44,6 +44,7 @@ class Cells(View):
         self._matrix, self._about = Matrix("matrix"), Painted("tile")
         self._query = Query("")
         self._complaint = ""
+        self._may_peek = False
         self._cursor_to: tiles.Place | None = None
         self._peek = Peek("peek")
         yield from (self._matrix, self._peek, self._about)
@@ -52,10 +53,10 @@ class Cells(View):
     def restless(self) -> float | None:
         if self._matrix.grid and self._matrix.grid.read < 1:
             return 0
-        return 2 if self.has_class("peeking") and self._peek.is_live else None
+        return 2 if self._may_peek and self._peek.is_live else None
 
     async def look(self) -> None:
-        if (stage := self.scene.stage) is None or not self._matrix.size:
+        if (stage := self.scene.stage) is None or not self._matrix.size.width:
             return
         asked = self._query
         try:
@@ -71,15 +72,18 @@ class Cells(View):
             if self._cursor_to:
                 self._matrix.go(*self._cursor_to)
                 self._cursor_to = None
-            self.set_class(self._has_room_to_peek(grid), "peeking")
-            if self.has_class("peeking"):
+            self._may_peek = self._has_room_to_peek(grid)
+            if self._may_peek:
                 await self._peek.look(self.hub.links.quick, grid, self._matrix.cursor)
+            self.set_class(self._may_peek and self._peek.has_curves, "peeking")
 
     def draw(self) -> None:
         stage = self.scene.stage
         if (id := stage["id"] if stage else "") != self._query.stage:
             self._query, self._cursor_to = Query(id, metric=self._query.metric), (0, 0)
             self._matrix.show(None)
+            self.filter, self._peek.has_curves = "", False
+            self.remove_class("peeking")
         self._about.show(lambda width, _: [fit([(" ", ""), *self._about_tile()], width)])
 
     def back(self) -> bool:
@@ -103,7 +107,7 @@ class Cells(View):
         self.freshen()
 
     def on_matrix_moved(self) -> None:
-        self.freshen() if self.has_class("peeking") else self.draw()
+        self.freshen() if self._may_peek else self.draw()
 
     async def on_matrix_chosen(self) -> None:
         grid, tile = self._matrix.grid, self._matrix.tile

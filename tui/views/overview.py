@@ -156,7 +156,9 @@ class Overview(View):
         if not scene.receipt:
             return []
         rows = int(scene.receipt.partition(":")[0])
-        if scene.verified is None:
+        if "chain" in scene.trouble:
+            check = ("✗ as last read: press i for what is wrong", "bad bold @trouble")
+        elif scene.verified is None:
             check = ("not verified here yet: press v", "muted @act('verify')")
         elif not scene.verified[0]:
             check = ("✗ VERIFICATION FAILED: press v for the reason", "bad bold @act('verify')")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ledger.canonical import Json
 from ledger.state.phrases import MARKS
 from ledger.tui import charts, tiles
@@ -18,7 +20,7 @@ class Peek(Painted):
     def __init__(self, id: str) -> None:
         super().__init__(id)
         self.add_class("panel")
-        self.is_live = False
+        self.is_live = self.has_curves = False
         self._found: Json = {}
 
     async def look(self, link: Link, grid: Grid, cursor: tiles.Place) -> None:
@@ -30,7 +32,8 @@ class Peek(Painted):
         self.is_live = any(tile.counts[MARKS.index("running")] for tile in shown)
         cells = [tile.cell for tile in shown]
         found = await link.ask("watch.latest_curves", grid.query.stage, cells, grid.metric)
-        values = [y for points in found["series"] for _, y in points if y == y]
+        self.has_curves |= any(found["series"])
+        values = [y for points in found["series"] for _, y in points if math.isfinite(y)]
         is_log = bool(values) and 0 < min(values) * _LOGARITHMIC_FROM < max(values)
         title = " · ".join(filter(None, [found["metric"] or "Curves", tiles.where(grid, cursor)]))
         entitle(self, title, "among its row" + (", log scale" if is_log else ""))
