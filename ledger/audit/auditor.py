@@ -21,16 +21,24 @@ from ledger.state.standing import shown_verdict
 from ledger.store.chain import Receipt
 from ledger.wording import counted
 
+OF_A_LEDGER = "Nothing was changed. If the ledger is damaged, restore it from a backup."
+OF_A_BUNDLE = "Do not rely on this bundle until its authors have explained that."
+
 
 @contextmanager
-def distrusting() -> Iterator[None]:
+def distrusting(advice: str) -> Iterator[None]:
     """For work on a stranger's data, where a missing key is a finding, not our bug."""
     collecting = gc.isenabled()
     gc.disable()  # rows hold no cycles, and looking for some would double the time
     try:
         yield
     except MALFORMED as error:
-        raise VerificationFailed(f"A row or a file is malformed ({error!r:.300}).") from error
+        raise VerificationFailed(
+            f"A row or a file is malformed ({error!r:.300}).\n{advice}"
+        ) from error
+    except VerificationFailed as fault:
+        fault.args = (f"{fault}\n{advice}",)
+        raise
     finally:
         if collecting:
             gc.enable()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ledger.audit import bag, chainfile, derived, files, report
 from ledger.audit.attestations import Anchors
-from ledger.audit.auditor import Auditor, distrusting
+from ledger.audit.auditor import OF_A_BUNDLE, Auditor, distrusting
 from ledger.audit.contents import CHAIN, CONTENTS, Contents, Omissions
 from ledger.audit.evidence import Evidence
 from ledger.audit.files import Vouched
@@ -28,12 +28,12 @@ from ledger.wording import listed
 def open_bundle(path: str | os.PathLike[str]) -> Iterator[Evidence]:
     """Evidence whose files, chain and verdicts are verified. The report is not drawn again."""
     with _unpacked(Path(path)) as folder:
-        with distrusting():
+        with distrusting(OF_A_BUNDLE):
             evidence = _Verification(folder, None).of_payload()
         yield evidence
 
 
-@distrusting()
+@distrusting(OF_A_BUNDLE)
 def verify_bundle(path: Path, receipt: Receipt | None, anchors: Anchors) -> Json:
     with _unpacked(path) as folder:
         verification = _Verification(folder, receipt)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ledger.audit import bag, chainfile, derived, files, report
 from ledger.audit.attestations import Anchors
-from ledger.audit.auditor import Auditor, distrusting
+from ledger.audit.auditor import OF_A_LEDGER, Auditor, distrusting
 from ledger.audit.bundle import evidence_in
 from ledger.audit.contents import CHAIN, CONTENTS, Contents, Omissions
 from ledger.audit.evidence import Evidence
@@ -30,7 +30,7 @@ def export(
     if parquet and derived.pyarrow() is None:
         raise BadInput("Parquet needs pyarrow: install prereg-ledger with the extra `parquet`.")
     registry.database.check_guards()
-    with distrusting():
+    with distrusting(OF_A_LEDGER):
         source = Evidence.of_ledger(registry, name)
     contents = Contents(
         name,
@@ -42,7 +42,7 @@ def export(
     )
     with Draft(destination) as draft:
         written = bag.Bag(draft.folder / "bag")
-        with distrusting():
+        with distrusting(OF_A_LEDGER):
             auditor = _Payload(
                 source, contents, written, Sealed(registry.outline(), source)
             ).write()

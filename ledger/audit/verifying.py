@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ledger.audit import database, files
 from ledger.audit.attestations import Anchors
-from ledger.audit.auditor import Auditor, distrusting
+from ledger.audit.auditor import OF_A_LEDGER, Auditor, distrusting
 from ledger.audit.database import QueueIndex
 from ledger.audit.files import Vouched
 from ledger.canonical import Json
@@ -15,7 +15,6 @@ from ledger.store.chain import Receipt
 from ledger.wording import counted
 
 
-@distrusting()
 def verify_ledger(registry: Registry, receipt: Receipt | None, anchors: Anchors) -> Json:
     registry.database.check_guards()
     with registry.database.reading() as connection:
@@ -33,19 +32,22 @@ def verify_ledger(registry: Registry, receipt: Receipt | None, anchors: Anchors)
                 raise files.fault(f"{folder}/{file.path}", file, "is missing") from None
             deleted += 1
 
-    for page in database.pages(registry.database, length):
-        for file in auditor.add(page):
+    with distrusting(OF_A_LEDGER):
+        for page in database.pages(registry.database, length):
+            for file in auditor.add(page):
+                check(file)
+        for file in auditor.finish(registry.objects).values():
             check(file)
-    for file in auditor.finish(registry.objects).values():
-        check(file)
+        findings = auditor.findings(anchors)
+        due = QueueIndex.following_from(auditor.rules)
     if deleted:
-        auditor.remarks.append(
+        findings["remarks"].append(
             f"No longer on disk, so not checked: {counted(deleted, 'artifact')}."
         )
-    if index != QueueIndex.following_from(auditor.rules):
+    if index != due:
         raise VerificationFailed(
             "The queue index does not follow from the chain, which is sound in itself. If rows "
             "were dropped from its end, only `ledger verify --receipt` can tell.\n"
             "`ledger reindex` rebuilds the index."
         )
-    return auditor.findings(anchors)
+    return findings
