@@ -9,7 +9,7 @@ from pathlib import Path
 from ledger.audit.stored import Stored
 from ledger.errors import VerificationFailed
 
-_PAGE_BYTES = 2**20
+_PAGE_BYTES = 2**18
 
 
 def lines(page: list[Stored]) -> bytes:

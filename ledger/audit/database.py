@@ -15,7 +15,7 @@ from ledger.errors import VerificationFailed
 from ledger.store.chain import RECORD_STATES
 from ledger.store.database import Database
 
-_PAGE_ROWS = 2_000
+_PAGE_ROWS = 500  # few enough to stay in the processor's cache
 _PAGE = """
 SELECT seq, kind, protocol, stage, cell, CAST(hash AS BLOB), link, CAST(body AS BLOB)
 FROM entries WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"""

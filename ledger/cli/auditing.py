@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 
 import click
@@ -67,12 +68,14 @@ def verify(
     """
     from ledger.api import auditing
 
+    gc.disable()
     try:
         found = auditing.verify_at(place, ledger_folder(), receipt, tsa_ca, allowed_signers)
     except VerificationFailed as fault:
         if as_json:
             output.document({"verified": False, "fault": str(fault)})
         raise
+    gc.freeze()  # or exiting would walk every cell, only to free it
     output.document(found) if as_json else _show_findings(found)
 
 
