@@ -90,16 +90,24 @@ def read(path: Path, claim: str, offset: int = 0, declared: list[str] | None = N
     """
     reading = Reading(offset, offset)
     seed = zlib.crc32(claim.encode())
+    start = None  # parsed only if no end follows at once, since an end repeats all that it says
     for line in _lines(path, offset):
         reading.size += len(line)
-        if line.endswith(b"\n"):
-            if _is_whole(line, seed):
-                if event := _event(line, declared):
-                    _add(reading, *event)
-                else:
-                    reading.senseless += 1
-            if reading.under_way is None or reading.closed is not None:
-                reading.offset = reading.size
+        if _is_whole(line, seed):
+            is_start = line.startswith(b'["started",', 9)
+            event = None if is_start else _event(line, declared)
+            if start and not (event and event[0] == "finished"):
+                _add(reading, _event(start, declared))
+            start = line if is_start else None
+            if not is_start:
+                _add(reading, event)
+        elif start:  # the damaged line may be its end
+            _add(reading, _event(start, declared))
+            start = None
+        if not start and line.endswith(b"\n") and (not reading.under_way or reading.closed):
+            reading.offset = reading.size
+    if start:
+        _add(reading, _event(start, declared))
     return reading
 
 
@@ -137,8 +145,11 @@ def _event(line: bytes, declared: list[str] | None) -> tuple[str, Json] | None:
     return (kind, fields) if events.is_sound(kind, fields, declared) else None
 
 
-def _add(reading: Reading, kind: str, fields: Json) -> None:
-    running = reading.under_way
+def _add(reading: Reading, event: tuple[str, Json] | None) -> None:
+    if event is None:
+        reading.senseless += 1
+        return
+    (kind, fields), running = event, reading.under_way
     is_its_own = running is not None and fields.get("index") == running["index"]
     if reading.closed is not None:
         reading.after_closing.append(fields)

@@ -32,6 +32,7 @@ _LOOK_AROUND_SECONDS = 2.0  # between looks at other workers' claims
 _BATCH_SECONDS = 0.5  # of work to a claim, so that its commits cost little
 _BUDGET_SECONDS = 5.0  # after which a batch that has turned slow gives the rest back
 _LARGEST_BATCH = 4096
+_FRUITLESS_DEATHS = 10  # of executors in a row; they spend no retry, so nothing else would end it
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class Worker:
         self._answers = selectors.DefaultSelector()
         self._batch: dict[int, int] = {}
         self._streak = 0
+        self._deaths = 0
         self._cores = 1
         self._said: set[str] = set()
         self._look_around_at = 0.0
@@ -103,8 +105,10 @@ class Worker:
         if self.interrupts > 1:  # the spools can wait for whoever holds the database
             self._registry.database.stop_waiting()
         for slot in self._slots:
-            if slot.executor is not None and slot.busy:
-                (slot.executor.interrupt if self.interrupts == 1 else slot.executor.kill)()
+            if slot.executor is not None and self.interrupts > 1:
+                slot.executor.kill()
+            elif slot.executor is not None and slot.busy:
+                slot.executor.interrupt()
 
     def run(self) -> None:
         """Returns when nothing is left for this worker, or once it has been interrupted."""
@@ -167,6 +171,13 @@ class Worker:
     def _collect(self) -> bool:
         collected = self._collector.collect(self._owns)
         self._observer.collected(collected)
+        if collected.attempts:
+            self._deaths = 0
+        elif self._deaths >= _FRUITLESS_DEATHS and self._failure is None:
+            self._failure = Stopped(
+                f"Stopped: {self._deaths} executors in a row were killed before any cell began. "
+                "Look for a memory limit, or whatever else kills them, then go on."
+            )
         return bool(collected.ends)
 
     def _dispatch(self, stages: Sequence[FrozenStage]) -> None:
@@ -243,6 +254,7 @@ class Worker:
             summary: Summary | None = slot.executor.answer()
             self._failure = self._failure or fault_of(summary)
             if busy is not None:
+                self._deaths += summary is None
                 self.devices.vacate(slot.gpus)
                 outcomes = summary.get("outcomes", []) if summary else []
                 if summary and outcomes:

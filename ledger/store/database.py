@@ -128,8 +128,7 @@ class Database:
                 yield connection
                 self._patiently(driver, "COMMIT")
         except (DBAPIError, sqlite3.Error) as error:
-            cause = error.orig if isinstance(error, DBAPIError) else error
-            if isinstance(cause, sqlite3.Error) and (explained := self._explain(cause)):
+            if (cause := _first_error(error)) and (explained := self._explain(cause)):
                 raise explained from error
             raise
         finally:
@@ -220,6 +219,16 @@ class Database:
                 raise self._foreign() from None
             self._check_guards(connection)  # Alembic's batch mode drops triggers
             connection.exec_driver_sql(f"PRAGMA application_id={schema.APPLICATION_ID}")
+
+
+def _first_error(error: BaseException | None) -> sqlite3.Error | None:
+    """On a full or failing disk SQLite rolls back by itself, so Alembic's clean-up fails too."""
+    first = None
+    while error is not None and not isinstance(error, LedgerError):
+        if isinstance(error, sqlite3.Error):
+            first = error
+        error = error.__cause__ or error.__context__
+    return first
 
 
 def _primary_code(error: sqlite3.Error) -> int:
