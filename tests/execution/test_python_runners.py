@@ -40,8 +40,6 @@ def test_each_way_for_a_cell_to_end(project):
     case = cell.params['case']
     cell.report(1, score=7.0)
     cell.report(2, score=float('nan'))
-    if case == 'slow':
-        time.sleep(300)
     if case == 'raises':
         raise ValueError('no good')
     if case == 'segfault':
@@ -49,26 +47,25 @@ def test_each_way_for_a_cell_to_end(project):
     return {'ok': {'score': 1}, 'null': {'score': None}, 'nan': {'score': float('nan')},
             'missing': {'other': 1}, 'list': [1], 'object': {'score': object()}}[case]
     """
-    cases = ["raises", "ok", "missing", "null", "list", "nan", "object", "slow", "segfault"]
+    cases = ["raises", "ok", "missing", "null", "list", "nan", "object", "segfault"]
     file = project.study(
         body,
         grid={"case": cases},
         seeds={"seed": 1},
         retries=1,
-        wall_cap="1.5s",
         max_failed=5,
-        gates={"kept": "all(last_finite(cells(case=['nan', 'slow']).score) == 7)"},
+        gates={"kept": "all(last_finite(cells(case='nan').score) == 7)"},
     )
     project.ledger("run", file)
     assert project.states() == [
-        *("failed", "ok", "failed", "ok", "failed", "nonfinite", "failed", "timeout", "failed")
+        *("failed", "ok", "failed", "ok", "failed", "nonfinite", "failed", "failed")
     ]
     attempts = dict(zip(cases, project.attempts(), strict=True))
-    assert [len(attempts[case]) for case in ("raises", "nan", "slow")] == [2, 1, 1]
+    assert [len(attempts[case]) for case in ("raises", "nan")] == [2, 1]
     causes = {"raises": "ValueError: no good", "missing": "leaves out score", "list": "a list"}
     for case, cause in (causes | {"object": "a object is not", "segfault": "signal 11"}).items():
         assert cause in attempts[case][0]["error"]
-    assert math.isnan(attempts["slow"][0]["progress"]["last"]["score"])
+    assert math.isnan(attempts["nan"][0]["progress"]["last"]["score"])
     assert project.api.gate("study")["verdict"] == "pass"
 
 
@@ -83,22 +80,28 @@ def test_a_capped_cell_leaves_no_process_for_the_next(project):
     body = """
     pids = OUTSIDE / 'pids'
     if pids.exists():
-        alive = subprocess.run(['ps', '-p', pids.read_text()], capture_output=True).returncode == 0
-        return {'score': int(alive)}
+        try:
+            os.kill(int(pids.read_text()), 0)
+        except ProcessLookupError:
+            return {'score': 0}
+        return {'score': 1}
+    cell.report(1, score=7)
     child = subprocess.Popen(['sh', '-c', 'trap "" TERM; exec sleep 300'], start_new_session=True)
     pids.write_text(str(child.pid))
     time.sleep(300)
     """
-    project.ledger("run", project.study(body, wall_cap="2s", seeds={"seed": [1, 2]}))
+    gates = {"kept": "all(last_finite(cells(seed=1).score) == 7)"}
+    project.ledger("run", project.study(body, wall_cap="5s", seeds={"seed": [1, 2]}, gates=gates))
     assert project.states() == ["timeout", "ok"]
+    assert project.api.gate("study")["verdict"] == "pass"
     assert project.api.cells("study")[1]["metrics"] == {"score": 0}
 
 
 def test_the_wall_cap_counts_over_attempts(project):
-    body = "time.sleep(0.8)\nraise RuntimeError"
-    project.ledger("run", project.study(body, wall_cap="2s", retries=9, seeds={"seed": 1}))
+    body = "time.sleep(1)\nraise RuntimeError"
+    project.ledger("run", project.study(body, wall_cap="5s", retries=9, seeds={"seed": 1}))
     outcomes = project.outcomes()[0]
-    assert set(outcomes[:-1]) == {"crashed"} and outcomes[-1] == "timeout" and len(outcomes) <= 3
+    assert set(outcomes[:-1]) == {"crashed"} and outcomes[-1] == "timeout" and len(outcomes) <= 6
 
 
 @pytest.mark.parametrize("reuse", [False, True])

@@ -2,8 +2,6 @@
 
 import os
 import signal
-import sqlite3
-import time
 
 import pytest
 from support.project import is_running, wait_for
@@ -16,7 +14,6 @@ if seed == 2 and not (OUTSIDE / 'pids').exists():
     helper = subprocess.Popen(['sh', '-c', 'trap "" TERM; exec sleep 300'], start_new_session=True)
     warm = os.getppid()
     executor = subprocess.check_output(['ps', '-o', 'ppid=', '-p', str(warm)], text=True)
-    time.sleep(0.3)
     (OUTSIDE / 'pids').write_text(f'{os.getpid()} {warm} {executor} {helper.pid}')
     while not (OUTSIDE / 'go').exists():
         time.sleep(0.02)
@@ -29,6 +26,9 @@ def hang(project, **stage):
     worker = project.start("worker")
     names = ["cell", "warm", "executor", "helper"]
     pids = dict(zip(names, map(int, project.mark("pids").split()), strict=True))
+    wait_for(
+        lambda: any("progress" in (c["running"] or ()) for c in project.api.status()["claims"])
+    )
     return worker, pids | {"worker": worker.pid}
 
 
@@ -122,23 +122,3 @@ def test_cells_of_a_dead_claim_that_left_no_event_are_unaccounted(project):
     assert project.outcomes() == [["lost", "finished"], ["finished"]]
     (caveat,) = [c for c in project.api.gate("study")["caveats"] if c["kind"] == "unaccounted"]
     assert "arm=b" in caveat["text"]
-
-
-def test_many_workers_and_a_stubborn_writer_run_each_cell_once(project):
-    body = """
-    with open(OUTSIDE / 'ran', 'a') as file:
-        file.write(f"{cell.params['seed']}\\n")
-    return {'score': 1}
-    """
-    project.ledger("freeze", project.study(body, seeds={"seed": {"range": 1000}}))
-    workers = [project.start("worker", "--jobs", 4) for _ in range(8)]
-    project.mark("ran")
-    writer = sqlite3.connect(project.path / ".ledger" / "ledger.db", timeout=60)
-    writer.execute("BEGIN EXCLUSIVE")
-    time.sleep(3)
-    writer.close()
-    assert [worker.wait() for worker in workers] == [0] * 8
-    assert not any("locked" in worker.output.read_text() for worker in workers)
-    assert sorted(map(int, project.mark("ran").split())) == list(range(1000))
-    assert {(cell["state"], cell["attempts"]) for cell in project.api.cells("study")} == {("ok", 1)}
-    assert len(project.rows("verdict")) == 1

@@ -119,7 +119,7 @@ def main():
     except BaseException:
         harness.family.kill_all()
         for command in harness.family.commands[-8:]:
-            print(f"{command.name} ({command.code}): {command.output[-1500:]}", file=sys.stderr)
+            print(f"{command.name} ({command.code}): {command.output[-600:]}", file=sys.stderr)
         shutil.copytree(harness.disk.folder, folder / "kept", symlinks=True)
         print(f"The ledger is kept in {folder / 'kept'}", file=sys.stderr)
         raise

@@ -43,11 +43,11 @@ class FailingIo:
         self._orders[:4] = struct.pack("i", pid)
 
     def disarm(self):
+        """Returns how many calls the process made, and whether the fault struck."""
         self._orders[:4] = bytes(4)
-
-    @property
-    def calls(self):
-        return _ORDERS.unpack(self._orders)[4]
+        *_, calls, struck = _ORDERS.unpack(self._orders)
+        self._orders[:] = bytes(_ORDERS.size)
+        return calls, bool(struck)
 
     @property
     def struck(self):
@@ -118,6 +118,7 @@ class Command:
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.closerange(3, 1024)
+        sys.stdout, sys.stderr = map(_line_buffered, (1, 2))
         os.chdir(folder)
         sys.argv = ["ledger", *map(str, arguments)]
         before()
@@ -131,6 +132,10 @@ class Command:
     def close(self):
         self.read()
         os.close(self._pipe)
+
+
+def _line_buffered(descriptor):
+    return os.fdopen(descriptor, "w", buffering=1)
 
 
 class Family:

@@ -120,8 +120,7 @@ class Round:
             return self.finish(self.start(*arguments, before=before))
         counting = lambda: [before(), self.io.arm(os.getpid(), "kill", 0, 0)]  # noqa: E731
         output = self.finish(self.start(*arguments, before=counting))
-        self.io.disarm()
-        self.io_calls[name] = max(self.io_calls.get(name, 1), self.io.calls)
+        self.io_calls[name] = max(self.io_calls.get(name, 1), self.io.disarm()[0])
         return output
 
     def _create(self, faults):
@@ -201,8 +200,7 @@ class Round:
             self.io.arm(pid, action, self.random.randrange(12), self._failures(action))
             self.family.wait(lambda: self.io.struck, 0.7)
             time.sleep(0.03)
-            self.io.disarm()
-            self.faults[action, role] += self.io.struck
+            self.faults[action, role] += self.io.disarm()[1]
 
     def _collect(self):
         """Beside the workers, or after one that has just been killed, so that there is work."""
