@@ -91,6 +91,7 @@ class Attempts:
             now = time.monotonic()
             if files is not None:
                 files.read_progress(capture, now - began)
+            keep_up()
             if capture.reports > told and now >= next_progress:
                 if summary := capture.progress.summary():
                     tell("progress", {"progress": summary})
@@ -98,7 +99,6 @@ class Attempts:
                 # Ever rarer, since the collector rereads an attempt's events until it ends.
                 pause = max(min((now - began) / 20, 60), 1, pause_after(told_bytes))
                 told, next_progress = capture.reports, now + pause
-            keep_up()
             return self._stop.check()
 
         def on_result(ending: Ending) -> None:

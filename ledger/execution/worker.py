@@ -97,6 +97,8 @@ class Worker:
         self._said: set[str] = set()
         self._look_around_at = 0.0
         self._failure: LedgerError | None = None
+        self._unfit: dict[int, LedgerError] = {}
+        """Why a stage cannot run here, by its place. The other stages go on."""
         self.interrupts = 0
 
     def interrupt(self) -> None:
@@ -120,8 +122,8 @@ class Worker:
             self._shut_down()
             os.close(lock)
             locks.remove(self._layout, self._name)
-        if self._failure is not None:
-            raise self._failure
+        if failure := self._failure or next(iter(self._unfit.values()), None):
+            raise failure
 
     @property
     def _busy(self) -> list[_Slot]:
@@ -181,17 +183,25 @@ class Worker:
         return bool(collected.ends)
 
     def _dispatch(self, stages: Sequence[FrozenStage]) -> None:
-        runnable = [stage for stage in stages if standing(stage).state == "open"]
+        runnable = [stage for stage in self._fit(stages) if standing(stage).state == "open"]
         for slot in self._slots:
             while runnable and not slot.busy and not self.interrupts:
                 try:
                     if not self._claim(slot, runnable[0]):
                         runnable.pop(0)
+                except Stopped:
+                    raise
                 except LedgerError as error:
-                    if isinstance(error, Stopped):
-                        raise
-                    self._failure = error  # cells that are running may still finish
-                    return
+                    self._pass_over(runnable.pop(0), error)
+
+    def _fit(self, stages: Sequence[FrozenStage]) -> list[FrozenStage]:
+        return [stage for stage in stages if stage.seq not in self._unfit]
+
+    def _pass_over(self, stage: FrozenStage, error: LedgerError) -> None:
+        if stage.seq not in self._unfit:
+            self._unfit[stage.seq] = error
+            cause = str(error).partition("\n")[0]
+            self._observer.remark(f"Passing over {stage.name}: {cause}")
 
     def _claim(self, slot: _Slot, stage: FrozenStage) -> bool:
         for gpus in self.devices.combinations(self.devices.needed(stage.spec.gpus), slot.gpus):
@@ -252,7 +262,11 @@ class Worker:
             assert slot.executor is not None
             busy, slot.busy = slot.busy, None
             summary: Summary | None = slot.executor.answer()
-            self._failure = self._failure or fault_of(summary)
+            fault = fault_of(summary)
+            if fault and busy and not isinstance(fault, Stopped):
+                self._pass_over(busy[0], fault)
+            else:
+                self._failure = self._failure or fault
             if busy is not None:
                 self._deaths += summary is None
                 self.devices.vacate(slot.gpus)
@@ -277,7 +291,7 @@ class Worker:
 
     def _worth_staying(self) -> bool:
         with self._registry.reading() as reader:
-            stages = self._stages(reader.outline)
+            stages = self._fit(self._stages(reader.outline))
             stay, remarks = idling.assess(reader, stages, self.devices, self._options.until_done)
             claims_open = [each.claim for each in reader.open_spools()]
         for claim in claims_open:

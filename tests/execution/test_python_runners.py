@@ -211,6 +211,15 @@ def test_inputs_are_linked_checked_and_can_be_relocated(project):
     assert metric(project, "score") == ["inside inside beyond"] * 3
 
 
+def test_a_stage_that_cannot_run_here_holds_up_no_other(project):
+    project.write("data.txt", "frozen")
+    project.ledger("freeze", project.study(name="first", top={"inputs": {"data": "data.txt"}}))
+    project.ledger("freeze", project.study())
+    project.write("data.txt", "changed")
+    assert "Passing over first/main" in project.ledger("worker", code=4).stderr
+    assert (project.states("first"), project.states()) == (["queued"] * 3, ["ok"] * 3)
+
+
 def test_jobs_share_the_cores_between_them(project):
     project.env = {key: value for key, value in project.env.items() if "_THREADS" not in key}
     file = project.study("return {'score': os.environ['OPENBLAS_NUM_THREADS']}")

@@ -7,7 +7,10 @@ from collections import Counter
 
 import ledger
 
-_SPOOLED_RESULT = re.compile(rb'\["(?:finished|returned)",.*"execution":"([^"]+)".*\]\n')
+# The harness garbles with zero bytes, so a line without any is whole.
+_SPOOLED_RESULT = re.compile(
+    rb'(?m)^\w{8} \["(?:finished|returned)",[^\0\n]*"execution":"([-\w]+)"[^\0\n]*\]\n'
+)
 
 
 def spooled_results(project):
