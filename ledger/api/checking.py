@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 import tempfile
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,9 @@ def check(
         spare = Layout(Path(folder))
         materials = Materials(file, layout, Objects(spare.objects), HashCache(layout.hash_cache))
         draft = Draft.read(materials, runner_check(registry, spare, python))
-    remarks, refusal, events = draft.remarks(), None, []
-    if registry is not None:
-        with registry.reading() as reader:
+        remarks, refusal = draft.remarks(), None
+        # The rules also hold among a file's own stages, so without a ledger ask an empty one.
+        with closing(registry or Registry.create(spare)) as asked, asked.reading() as reader:
             events = reader.outline.events(draft.protocol.name)
             try:
                 remarks += amendments.review(reader, draft).remarks

@@ -17,6 +17,7 @@ from ledger.gates import same_level
 from ledger.protocol import cells
 from ledger.protocol.model import Protocol, Stage
 from ledger.provenance.environment import find_python
+from ledger.registry import exposure
 from ledger.registry.registry import Registry
 
 _FIRST_SUBSTITUTE = 900_001
@@ -46,6 +47,7 @@ def try_cell(
         raise BadInput(
             f"{file} has no stage {options.stage!r}. It has: {', '.join(protocol.stages)}."
         )
+    exposure.require_none(registry.outline(), draft, stage, trying=True)
     params = _params(registry, protocol, stage, options.settings)
     inputs = {name: each for name, each in draft.inputs(stage).items() if not each["sealed"]}
     place, tree = draft.materials.place(protocol, stage), draft.snapshot(stage).tree
@@ -79,9 +81,8 @@ def _params(registry: Registry, protocol: Protocol, stage: Stage, settings: Json
     seed_keys = cells.seed_levels(stage)
     known = {*stage.params, *stage.axes}
     for key in settings.keys() - known:
-        raise BadInput(
-            f"--set {key}: {stage.name} has no such parameter: {', '.join(sorted(known))}."
-        )
+        offered = ", ".join(sorted(known)) or "none"
+        raise BadInput(f"--set {key}: {stage.name} has no such parameter. It has: {offered}.")
     wanted = {key: level for key, level in settings.items() if key not in seed_keys}
     # The cell that agrees best; seeds vary fastest and are replaced, so one of each will do.
     unseeded = Stage(stage.name, params=stage.params, grid=stage.grid)
@@ -97,6 +98,8 @@ def _params(registry: Registry, protocol: Protocol, stage: Stage, settings: Json
         def is_free(seed: Any, planned: list[Any] = planned) -> bool:
             return not any(seed in values for values in planned)
 
+        if key == "seed" and type(settings.get(key, 0)) is not int:  # a script reads 011 as 11
+            raise BadInput(f"--set seed={settings[key]}: give a whole number, such as 7.")
         if key in settings and not is_free(settings[key]):
             raise BadInput(
                 f"--set {key}={wording.value(settings[key], None)} is one of the protocol's own "

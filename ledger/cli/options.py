@@ -23,8 +23,27 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
 
 
 def ledger_folder() -> str | None:
-    folder: str | None = click.get_current_context().meta.get("ledger.ledger")
+    context = click.get_current_context()
+    folder: str | None = context.meta.get("ledger.ledger")
+    if not (folder or os.environ.get("LEDGER_DIR")) and (file := context.params.get("file")):
+        _require_in_reach(Path(file))
     return folder
+
+
+def _require_in_reach(file: Path) -> None:
+    """Run from the wrong folder, a protocol would start afresh in a ledger that lacks its past."""
+    from ledger.errors import BadInput
+    from ledger.store.layout import Layout
+    from ledger.wording import typed_path
+
+    for folder in file.absolute().parent.resolve().joinpath(file.name).parents:
+        if Path.cwd().is_relative_to(folder):
+            return
+        if Layout.at(folder).database.exists():
+            raise BadInput(
+                f"{file} lies in a project whose ledger is not found from here.\n"
+                f"Add --ledger {typed_path(folder)} to use that one, or name another."
+            )
 
 
 def open_ledger(*, create: bool = False) -> Ledger:

@@ -8,6 +8,7 @@ from ledger import wording
 from ledger.canonical import Json
 from ledger.cli import output
 from ledger.cli.output import Piece, Styled, bold, dim, say
+from ledger.state.context import OF_THE_PROTOCOL
 from ledger.state.phrases import comparison
 from ledger.state.rows import choice
 from ledger.wording import counted
@@ -17,7 +18,12 @@ _DESCRIPTIVE_ROWS = 30
 
 
 def show_verdict(report: Json, *, briefly: bool = False) -> None:
+    """`briefly` is for a stage before the last; one that decides or stops the study stays whole."""
     verdict = report["verdict"]
+    briefly = briefly and (
+        report["reason"] is not None
+        or (verdict in ("pass", "complete") and report["role"] != "confirmation")
+    )
     name = f"{report['protocol']}/{report['stage']}"
     detail = report["outcome"] or report["reason"]
     say(
@@ -35,7 +41,10 @@ def show_verdict(report: Json, *, briefly: bool = False) -> None:
         _gates(report)
         _values(report["values"])
     _selections(report["selections"])
-    if not briefly:
+    if briefly:
+        own = [each for each in report["caveats"] if each["kind"] not in OF_THE_PROTOCOL]
+        _section("Caveats", [caveat["text"] for caveat in own])
+    else:
         follows = [
             f"{each['stage']}: {each['verdict']}"
             + (f" ({each['outcome']})" if each["outcome"] else "")
@@ -53,8 +62,11 @@ def _completeness(report: Json, name: str) -> None:
     say(dim(counted(report["cells"], "cell") + (f": {found}" if found else "")))
     if report["verdict"] != "incomplete":
         return
-    if missing := report["missing"]:
-        names = [f"{wording.levels(cell['levels'])} ({cell['state']})".strip() for cell in missing]
+    if report["missing"] and (counts["queued"] < report["cells"] or not report["reason"]):
+        names = [
+            f"{wording.levels(cell['levels']) or wording.short(cell['id'])} ({cell['state']})"
+            for cell in report["missing"]
+        ]
         more = counts["queued"] + counts["failed"] - _NAMED
         say(f"Missing: {'; '.join(names[:_NAMED])}" + (f" and {more:,} more" if more > 0 else ""))
     if counts["failed"]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import shlex
 from dataclasses import dataclass, field, replace
 
 from ledger.canonical import Json
 from ledger.protocol.faults import Faults
 from ledger.protocol.model import Stage
-from ledger.registry import drift
+from ledger.registry import drift, exposure
 from ledger.registry.draft import Draft
 from ledger.registry.refusal import Refusal, WayOn
 from ledger.registry.registry import Reader
@@ -60,6 +61,7 @@ class _Review:
             if name not in specs and (binding := self._binds(stage)):
                 raise self._refusal(f"{stage.name} {binding}, so it stays.", [f"{name}: removed"])
         amendment.stages = {name: self._review_stage(spec) for name, spec in specs.items()}
+        self._check_order()
         has_new = any(isinstance(stage, NewStage) for stage in amendment.stages.values())
         header = self._review_header(has_new) if self.frozen.versions else []
         amendment.changed = has_new or bool(header) or list(specs) != list(self.frozen.stages)
@@ -67,9 +69,28 @@ class _Review:
             if self.frozen.closed:
                 changes = drift.of_protocol(self.frozen, self.draft, self.reader.registry.objects)
                 raise self._refusal(f"{self.name} was closed, and that is final.", changes)
-            for name in specs:
+            for name, planned in amendment.stages.items():
+                if isinstance(planned, NewStage):
+                    exposure.require_none(self.reader.outline, self.draft, planned.spec)
                 self._review_reuse(name)
+        amendment.changed = amendment.changed or self._file_has_moved()
         return amendment
+
+    def _file_has_moved(self) -> bool:
+        """Then a new version says where it is now, for the commands that compare and copy it."""
+        was = self.draft.materials.layout.project / self.frozen.body["file"]
+        return not (self.frozen.closed or was.exists())
+
+    def _check_order(self) -> None:
+        """A protocol's verdict is its last stage's, so a result must not choose which is last."""
+        now = [each for each in self.amendment.stages.values() if isinstance(each, FrozenStage)]
+        before = [stage for stage in self.frozen.stages.values() if stage in now]
+        for pair in itertools.combinations(before, 2) if now != before else ():
+            for stage in pair if now.index(pair[0]) > now.index(pair[1]) else ():
+                if binding := self._binds(stage):
+                    sides = (", ".join(each.spec.name for each in side) for side in (before, now))
+                    reason = f"{stage.name} {binding}, so it keeps its place among the stages."
+                    raise self._refusal(reason, [f"order of stages: {' -> '.join(sides)}"])
 
     def _check_follows(self) -> None:
         follows, outline = self.draft.protocol.follows, self.reader.outline
@@ -107,7 +128,7 @@ class _Review:
     def _review_stage(self, spec: Stage) -> FrozenStage | NewStage:
         stage = self.frozen.stages.get(spec.name)
         if stage is None:
-            return NewStage(spec)
+            return NewStage(spec, changes=self._since_dropped(spec))
         moved = drift.of_stage(stage, spec, self.draft, self.reader.registry.objects)
         if not moved.all:
             return stage
@@ -125,6 +146,13 @@ class _Review:
                 f"Since then: {listed(moved.materials, 3, '; ')}."
             )
         return stage
+
+    def _since_dropped(self, spec: Stage) -> list[str]:
+        for stage in reversed(self.frozen.all_stages):
+            if stage.superseded and stage.spec.name == spec.name:
+                moved = drift.of_stage(stage, spec, self.draft, self.reader.registry.objects)
+                return [*moved.all, "it was dropped, and added again"]
+        return []
 
     def _review_header(self, has_new_stage: bool) -> list[str]:
         changes = drift.of_header(self.frozen, self.draft)
@@ -150,10 +178,11 @@ class _Review:
                 return
             stage = NewStage(stage.spec, stage, ["what it reuses has changed"])
             self.amendment.stages[name] = stage
-        if uses and stage.spec.reuse is None:
-            if self.reuse_reason is None:
+        if uses:
+            reason = self.draft.protocol.stages[name].reuse or self.reuse_reason or stage.spec.reuse
+            if reason is None:
                 raise self._reuse_refusal(name, uses)
-            stage.spec = replace(stage.spec, reuse=self.reuse_reason)
+            stage.spec = replace(stage.spec, reuse=reason)
         stage.reused = uses
 
     def _earlier_uses(self, spec: Stage) -> list[Json]:
@@ -211,7 +240,10 @@ class _Review:
             if self._binds(stage) == "has a live claim":
                 again = f"ledger collect && ledger freeze {self.file}"
                 ways_on.append(("If it has yielded nothing, stop its workers, then", again))
-            ways_on.append(("Go on with what was frozen", f"ledger worker {name}"))
+            work = f"ledger worker {name}"
+            if self.reader.tally(stage).failed > stage.spec.max_failed:
+                work = f'ledger retry {shlex.quote(stage.name)} --reason "REASON" && {work}'
+            ways_on.append(("Go on with what was frozen", work))
             follow_up = f'ledger close {name} --reason "REASON" && {follow_up}'
         ways_on += [
             ("Make the change in a new protocol, shown beside this one", follow_up),

@@ -11,8 +11,9 @@ from ledger.registry import advancing
 from ledger.registry.amendments import NewStage, review
 from ledger.registry.draft import Draft
 from ledger.registry.registry import Reader, Registry, Transaction
-from ledger.state import caveats
+from ledger.state import caveats, context
 from ledger.state.outline import FrozenStage
+from ledger.store import queue
 
 
 def freeze(registry: Registry, draft: Draft, reuse_reason: str | None = None) -> Json:
@@ -52,9 +53,8 @@ def freeze(registry: Registry, draft: Draft, reuse_reason: str | None = None) ->
                 summary |= {"change": "superseded" if planned.supersedes else "new"}
                 summary |= {"differences": planned.changes}
                 remarks += [
-                    f"{stage.name}: {line['text']}. Its verdict will say so."
-                    for line in caveats.neighbour_lines(caveats.of_neighbours(outline, stage))
-                    if "seeds" in line["text"] and not planned.reused
+                    f"{stage.name}: {text}. Its verdict will say so."
+                    for text in _foreseen_caveats(transaction, stage)
                 ]
             summaries.append({"change": None, "differences": []} | summary)
         return {
@@ -67,6 +67,13 @@ def freeze(registry: Registry, draft: Draft, reuse_reason: str | None = None) ->
         }
 
 
+def _foreseen_caveats(reader: Reader, stage: FrozenStage) -> list[str]:
+    """Those that other seeds would avoid, while there is still time to choose them."""
+    neighbours = [] if stage.entry.body["reused"] else caveats.of_neighbours(reader.outline, stage)
+    lines = caveats.neighbour_lines([other for other in neighbours if "seeds" in other["shares"]])
+    return [*(line["text"] for line in lines), *context.tries(reader.outline, stage, reader.cells)]
+
+
 def _seen(reader: Reader, name: str) -> Json:
     """The protocol's results so far, which whoever changes it now could have looked at."""
     protocol = reader.outline.protocols.get(name)
@@ -77,7 +84,9 @@ def _seen(reader: Reader, name: str) -> Json:
             "verdict": stage.verdict and stage.verdict.body["verdict"],
         }
         for stage in (protocol.shown_stages if protocol else [])
-        if (tally := reader.tally(stage)).records or (stage.start and reader.cells(stage).yielded)
+        if (tally := reader.tally(stage)).records
+        or queue.has_open_claim(reader.connection, stage.seq)  # its progress shows as it runs
+        or (stage.start and reader.cells(stage).yielded)
     }
 
 

@@ -82,7 +82,10 @@ def _history(stage: FrozenStage) -> Iterator[tuple[str, str]]:
         verdicts = [_with_verdict(it.spec.name, shown_verdict(it), it.imported) for it in twins]
         yield "imported", f"Other results for {stage.planned_name}: {listed(verdicts, 8)}"
     for later in [*stage.earlier_versions, stage][1:]:
-        replaced = wording.short(later.earlier_versions[-1].id)
+        former = later.earlier_versions[-1]
+        replaced = wording.short(former.id)
+        if former.start and former.spec.opens:
+            replaced += f", which had opened {listed(former.spec.opens)},"
         changes = listed(later.entry.body["changes"], _NAMED, "; ")
         yield "superseded", f"Superseded version {replaced} before it yielded a metric: {changes}"
     if body["seen"]:
@@ -150,7 +153,7 @@ def of_neighbours(outline: Outline, stage: FrozenStage) -> list[Json]:
         if same_stage or not (other.start or other.imported):
             continue
         shared = []
-        if other.spec.runner and other.spec.runner == stage.spec.runner:
+        if reuse.same_runner(other.spec.runner, stage.spec):
             shared.append("runner")
             if reuse.shared_seeds(stage.spec, other.spec):
                 shared.append("seeds")

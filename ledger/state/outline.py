@@ -82,7 +82,9 @@ class FrozenStage:
     @property
     def hidden(self) -> bool:
         """Whether `blind` still hides its metrics, curves and logs."""
-        return self.spec.blind and not self.finished and not self.superseded
+        if self.spec.blind and self.superseded:  # its logs may tell what its successor will find
+            return any(stage.hidden for stage in self.protocol.stages.values())
+        return self.spec.blind and not self.finished
 
     @property
     def earlier_versions(self) -> list[FrozenStage]:
@@ -124,6 +126,7 @@ class Outline:
         self.length = 0
         """The place of the last row added."""
         self.by_seq: dict[int, FrozenStage] = {}
+        self.tries: list[Entry] = []
         self._by_id: dict[str, FrozenStage] = {}
         self._named: dict[str, FrozenProtocol] = {}
         self._bodies: dict[tuple[str, str], Json] = {}
@@ -166,6 +169,8 @@ class Outline:
                     former.superseded = former not in current
                 protocol.stages = {frozen.spec.name: frozen for frozen in current}
                 protocol.versions.append(entry)
+            case "try":
+                self.tries.append(entry)
             case "close":
                 for id in body["stages"]:
                     self._by_id[id].closed = entry

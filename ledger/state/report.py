@@ -6,7 +6,7 @@ from itertools import islice
 
 from ledger.canonical import Json
 from ledger.protocol import cells as plan
-from ledger.state import caveats
+from ledger.state import caveats, context
 from ledger.state.judging import CellsOf, evaluate
 from ledger.state.outline import FrozenStage, Outline
 from ledger.state.standing import shown_verdict, standing
@@ -29,6 +29,7 @@ def verdict_report(outline: Outline, stage: FrozenStage, cells_of: CellsOf) -> J
         present = {other["stage"] for other in neighbours}
         neighbours += [other for other in stored["neighbours"] if other["stage"] not in present]
     protocol = stage.header
+    versions = {version.seq for version in [*stage.earlier_versions, stage]}
     return findings | {
         "protocol": stage.protocol.name,
         "stage": stage.spec.name,
@@ -45,6 +46,7 @@ def verdict_report(outline: Outline, stage: FrozenStage, cells_of: CellsOf) -> J
         "caveats": [
             *caveats.of_history(stage),
             *findings["caveats"],
+            *context.of_context(outline, stage, cells_of),
             *caveats.neighbour_lines(neighbours),
         ],
         "follows": [
@@ -59,7 +61,7 @@ def verdict_report(outline: Outline, stage: FrozenStage, cells_of: CellsOf) -> J
         "notes": [
             {"text": note.body["text"], "time": note.body["time"]}
             for note in stage.protocol.events
-            if note.kind == "note" and note.stage in (None, stage.seq)
+            if note.kind == "note" and (note.stage is None or note.stage in versions)
         ],
     }
 

@@ -57,8 +57,10 @@ def _work_out(stage: FrozenStage) -> Standing:
 def _selected_nothing(stage: FrozenStage, reference: str) -> bool:
     source, _, name = reference.partition(".")
     selection = stage.protocol.stages[source].selections.get(name)
-    if selection is None or all(group["source"] != "none" for group in selection.body["groups"]):
+    if selection is None or stage.start is not None:
         return False
+    if not selection.body["per"]:
+        return all(group["source"] == "none" for group in selection.body["groups"])
 
     def look_up(params: Json, used: str) -> Any:
         return chosen_for(selection.body, params) if used == reference else None
@@ -66,6 +68,6 @@ def _selected_nothing(stage: FrozenStage, reference: str) -> bool:
     try:
         for params in cells.expand(stage.spec):
             cells.fill(params, partial(look_up, params))
-    except LookupError:
+    except LookupError:  # a cell's group selected nothing, or had no candidates at all
         return True
     return False
