@@ -42,6 +42,7 @@ class Collector:
         self._registry = registry
         self._layout = registry.layout
         self._sizes: dict[int, int] = {}
+        self._spools: list[queue.OpenSpool] = []
 
     def collect(
         self,
@@ -54,9 +55,9 @@ class Collector:
         `given_up` are claims that a person has declared dead, for `reason`.
         """
         with self._registry.reading() as reader:
-            spools = queue.spools(reader.connection, ended=True)
-        watched = {each.claim.seq for each in spools}
-        spools = [each for each in spools if wanted(each.claim)]
+            self._spools = queue.spools(reader.connection, ended=True, known=self._spools)
+        watched = {each.claim.seq for each in self._spools}
+        spools = [each for each in self._spools if wanted(each.claim)]
         open_claims = [each.claim for each in spools if not each.ended]
         listing = self.slurm.listing_for(open_claims)
         dead = liveness.dead(self._layout, open_claims, listing) | set(given_up)

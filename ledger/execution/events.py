@@ -129,7 +129,7 @@ def _agrees(ended: Json) -> bool:
     record = ended.get("record")
     if ended["outcome"] == "timeout":
         return bool(record == {"state": "timeout", "metrics": {}})
-    return (record is not None) == (ended["outcome"] == "finished")
+    return (record is not None) is (ended["outcome"] == "finished")
 
 
 def _is_environment(fields: Json) -> bool:

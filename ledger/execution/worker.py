@@ -91,6 +91,7 @@ class Worker:
         self._slots = [_Slot() for _ in range(self.devices.slots)]
         self._answers = selectors.DefaultSelector()
         self._batch: dict[int, int] = {}
+        self._claim_seconds = 0.0
         self._streak = 0
         self._deaths = 0
         self._cores = 1
@@ -218,6 +219,7 @@ class Worker:
             executor = self._executor(slot)
             # Towards the end, leave some for the other executors.
             size = min(self._batch.get(stage.seq, 1), to_run // (2 * len(self._slots)) + 1)
+            began = time.monotonic()
             with self._registry.writing() as transaction:
                 stage = transaction.outline.by_seq[stage.seq]
                 cells = claims.claimable(transaction, stage, device, size)
@@ -228,6 +230,7 @@ class Worker:
                 claim = claims.claim(
                     transaction, stage, cells, worker=self._name, executor=executor.name, **place
                 )
+            self._claim_seconds = time.monotonic() - began
             ticket = Ticket(claim=claim.id, setup=setup, jobs=jobs, budget=_BUDGET_SECONDS)
             ticket["streak"] = self._streak
             slot.busy, slot.gpus = (stage, claim, ticket), gpus
@@ -263,7 +266,7 @@ class Worker:
             busy, slot.busy = slot.busy, None
             summary: Summary | None = slot.executor.answer()
             fault = fault_of(summary)
-            if fault and busy and not isinstance(fault, Stopped):
+            if fault and busy is not None and not isinstance(fault, Stopped):
                 self._pass_over(busy[0], fault)
             else:
                 self._failure = self._failure or fault
@@ -272,17 +275,20 @@ class Worker:
                 self.devices.vacate(slot.gpus)
                 outcomes = summary.get("outcomes", []) if summary else []
                 if summary and outcomes:
-                    self._learn(*busy, summary)
+                    self._learn(busy, summary)
                 setbacks |= not (outcomes and set(outcomes) <= {"finished", "timeout"})
             if summary is None or summary.get("last"):
                 self._retire(slot)
         if setbacks:  # their cells go back before the next claim, and keep their turn
             self._collect()
 
-    def _learn(self, stage: FrozenStage, claim: Entry, ticket: Ticket, summary: Summary) -> None:
+    def _learn(self, busy: tuple[FrozenStage, Entry, Ticket], summary: Summary) -> None:
+        stage, claim, ticket = busy
         done = sum(outcome is not None for outcome in summary["outcomes"])
         if done:
-            fitting = int(_BATCH_SECONDS * done / max(summary["seconds"], 1e-6))
+            # A slow or crowded database calls for fewer claims, or the crowding feeds itself.
+            seconds = min(max(_BATCH_SECONDS, 10 * self._claim_seconds), _BUDGET_SECONDS / 2)
+            fitting = int(seconds * done / max(summary["seconds"], 1e-6))
             self._batch[stage.seq] = max(min(fitting, 32 * done, _LARGEST_BATCH), 1)
         for job, outcome in zip(ticket["jobs"], summary["outcomes"], strict=True):
             self._streak = crash_streak(self._streak, job, outcome)

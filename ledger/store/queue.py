@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -114,15 +115,19 @@ def untried(connection: Connection, claim: Entry) -> set[int]:
     return set(rows.scalars())
 
 
-def spools(connection: Connection, *, ended: bool = False) -> list[OpenSpool]:
-    """Those of the open claims; with `ended`, also those that could still get late events."""
+def spools(
+    connection: Connection, *, ended: bool = False, known: Sequence[OpenSpool] = ()
+) -> list[OpenSpool]:
+    """Those of the open claims; with `ended`, also those that could still get late events.
+
+    The claims of an earlier answer, `known`, are not read again: each may list thousands of cells.
+    """
     query = "SELECT claim, collected, ended FROM spools WHERE ended <= ? ORDER BY claim"
     rows = connection.exec_driver_sql(query, (ended,)).all()
-    claims = entries.at(connection, [row.claim for row in rows]) if rows else []
-    return [
-        OpenSpool(claim, row.collected, bool(row.ended))
-        for claim, row in zip(claims, rows, strict=True)
-    ]
+    claims = {each.claim.seq: each.claim for each in known}
+    if new := [row.claim for row in rows if row.claim not in claims]:
+        claims |= {claim.seq: claim for claim in entries.at(connection, new)}
+    return [OpenSpool(claims[row.claim], row.collected, bool(row.ended)) for row in rows]
 
 
 def spool_of(connection: Connection, claim: Entry) -> OpenSpool | None:

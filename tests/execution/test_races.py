@@ -38,7 +38,8 @@ def at_every_start(project, code):
     """Have each Python run this before anything else."""
     start = "import os, sys, time\nmark = os.environ['OUTSIDE'] + '/mark'\n"
     (project.outside / "sitecustomize.py").write_text(start + code)
-    project.env["PYTHONPATH"] = str(project.outside)
+    folders = [str(project.outside), project.env.get("PYTHONPATH")]
+    project.env["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
 
 
 def scores(project):

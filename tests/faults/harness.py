@@ -1,7 +1,7 @@
 """Disturbs whole studies at random, and checks after each that nothing was lost. Linux only.
 
     python tests/faults/harness.py --seed 1 --faults 2000
-    python tests/faults/harness.py --workers 64 --cells 100000
+    python tests/faults/harness.py --workers 64 --cells 100000 --reuse
 
 The seed fixes what is drawn. Where a signal lands also depends on the scheduler.
 """
@@ -27,6 +27,7 @@ sys.path[0] = str(Path(__file__).resolve().parents[1])
 from faults import invariants, machine, subject  # noqa: E402
 
 _FAULTS_A_ROUND = 60
+_LOCK_SECONDS = 10
 # Imported once here, instead of in each command's fork.
 _PRELOADED = """alembic.command alembic.config ledger.api.drafting ledger.api.working ledger.cli
 ledger.audit.exporting ledger.cli.progress ledger.cli.verdicts ledger.execution.once
@@ -69,18 +70,19 @@ class Harness:
         means = {"tmpfs": self.disk.is_small, "failing_io": bool(self.io)}
         return {"faults": faults.total(), **totals, **means, "kinds": kinds}
 
-    def crowd(self, count, cells, lock_seconds):
+    def crowd(self, count, cells, reuse):
         """Many workers at once, with a reader, and a writer that keeps the database to itself."""
         played = self.round(0, "forked")
-        subject.write_crowded(played.project, cells)
+        subject.write_crowded(played.project, cells, reuse)
         frozen = played.finish(played.start("freeze", "study.yaml", "--json"))
         played.receipts.append(json.loads(frozen)["receipt"])
-        workers = [played.start("worker", "--jobs", 1) for _ in range(count)]
+        # Each in a session of its own, like its executor, or the scheduler would starve them.
+        workers = [played.start("worker", "--jobs", 1, before=os.setsid) for _ in range(count)]
         self.family.wait(lambda: played.witness.stat().st_size, 150)
         file = played.project / ".ledger/ledger.db"
         with contextlib.closing(sqlite3.connect(file, timeout=150)) as writer:
             writer.execute("BEGIN EXCLUSIVE")
-            self.family.wait(lambda: False, lock_seconds)
+            self.family.wait(lambda: False, _LOCK_SECONDS)
         while not self.family.wait(lambda: not self.family.running("worker"), 3):
             played.finish(played.start("status"))
         played.finish(*workers)
@@ -88,7 +90,13 @@ class Harness:
         counts = played.check()
         assert counts == dict.fromkeys(counts, cells) | {"unaccounted": 0}, counts
         assert invariants.conclusion(played.project)[0] == "pass"
-        return {"workers": count, **counts}
+        return {"workers": count, "workers_that_claimed": _claimants(played.project), **counts}
+
+
+def _claimants(project):
+    with contextlib.closing(sqlite3.connect(project / ".ledger/ledger.db")) as database:
+        claims = database.execute("SELECT body FROM entries WHERE kind = 'claim'")
+        return len({json.loads(body)["worker"] for (body,) in claims})
 
 
 def main():
@@ -97,7 +105,7 @@ def main():
     parser.add_argument("--faults", type=int, default=200, help="at least so many")
     parser.add_argument("--workers", type=int, help="instead of faults: so many at once")
     parser.add_argument("--cells", type=int, default=1000, help="for those workers")
-    parser.add_argument("--lock-seconds", type=float, default=10)
+    parser.add_argument("--reuse", action="store_true", help="those cells share processes")
     parser.add_argument("--plain", action="store_true", help="neither mount nor compile anything")
     options = parser.parse_args()
     for name in ("LEDGER_DIR", "VIRTUAL_ENV", "CONDA_PREFIX"):
@@ -113,7 +121,7 @@ def main():
     harness = Harness(folder, options.seed, 0 if options.workers or options.plain else 12)
     try:
         if options.workers:
-            figures = harness.crowd(options.workers, options.cells, options.lock_seconds)
+            figures = harness.crowd(options.workers, options.cells, options.reuse)
         else:
             figures = harness.disturb(options.faults)
     except BaseException:

@@ -119,6 +119,7 @@ class Command:
         os.dup2(output, 2)
         os.closerange(3, 1024)
         sys.stdout, sys.stderr = map(_line_buffered, (1, 2))
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # as from a terminal
         os.chdir(folder)
         sys.argv = ["ledger", *map(str, arguments)]
         before()

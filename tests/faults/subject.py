@@ -77,12 +77,13 @@ def write(folder, mode):
     (folder / "study.yaml").write_text(json.dumps(protocol, indent=1))
 
 
-def write_crowded(folder, cells):
+def write_crowded(folder, cells, reuse):
     """Instant cells, for many workers."""
     runner = RUNNER.format(at_import="").partition("    left =")[0]
     result = '{"score": seed * rate, "name": name, "execution": execution, "foreign": 0}'
     (folder / "train.py").write_text(f"{runner}    return {result}\n")
     stage = {"run": "train:main", "params": {"rate": 1}, "seeds": {"seed": {"range": cells}}}
+    stage["reuse_process"] = reuse
     stage |= {"metrics": ["score"], "gates": {"ok": "all(cells().state == 'ok')"}}
     protocol = {"name": "study", "question": "Is anything lost?", "stages": {"main": stage}}
     (folder / "study.yaml").write_text(json.dumps(protocol))

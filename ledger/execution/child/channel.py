@@ -40,7 +40,7 @@ class Channel:
     def __init__(self, jobs: int, messages: int) -> None:
         self._jobs = jobs
         self._messages = messages
-        self._lock = _thread.RLock()  # type: ignore[attr-defined]  # a signal handler may report
+        self._lock = _thread.RLock()  # a signal handler may report
 
     def next_job(self) -> Any:
         """None once the executor is gone. It sends one job at a time, so none is read too soon."""
