@@ -4,7 +4,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from support.tape import capture_on_tape
 
 from ledger import Cell
 from ledger.runners.datasets import fashion_mnist
@@ -194,40 +194,6 @@ def test_one_neutral_probe_removes_a_fixed_offset():
     assert constant.rule.residual_ratio() < 1e-14
 
 
-class Tape(TorchDispatchMode):
-    """Stands in for a CUDA graph: it replays operators on the very tensors it recorded."""
-
-    HOST_READS = ("_local_scalar_dense", "is_nonzero", "nonzero", "equal", "lift_fresh")
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        assert operator.overloadpacket.__name__ not in self.HOST_READS
-        assert torch.Tag.nondeterministic_seeded not in operator.tags
-        result = operator(*args, **kwargs or {})
-        if not operator.is_view:
-            self.calls.append((operator, args, kwargs or {}, result))
-        return result
-
-    def replay(self):
-        for operator, args, kwargs, kept in self.calls:
-            fresh = operator(*args, **kwargs)
-            many = isinstance(kept, list | tuple)
-            for old, new in zip(kept, fresh, strict=True) if many else [(kept, fresh)]:
-                if old is not None and old is not new:
-                    old.copy_(new)
-
-
-def record(step, state):
-    saved = [tensor.clone() for tensor in state]
-    with Tape() as tape:
-        step()
-    torch._foreach_copy_(state, saved)
-    return tape.replay
-
-
 @needs_data
 @pytest.mark.parametrize(
     "params",
@@ -241,7 +207,7 @@ def test_a_recorded_step_replays_to_the_same_result(params, run, monkeypatch):
     params = params | {"ratio": 0.1, "precision": "float64"}
     monkeypatch.setattr(spectral, "pays_off", lambda _: False)
     direct = run(params)
-    monkeypatch.setattr("ledger.runners.equilibrium.learner.capture", record)
+    monkeypatch.setattr("ledger.runners.equilibrium.learner.capture", capture_on_tape)
     monkeypatch.setattr("ledger.runners.equilibrium.learner.STACKING_DEVICES", ["cpu"])
     replayed = run(params)
     for name in training.SCORES:
