@@ -73,7 +73,7 @@ class Terminal:
         )
         os.close(theirs)
 
-    def until(self, pattern: str, patience: float = 600) -> float:
+    def until(self, pattern: str, patience: float = 120) -> float:
         """The time at which new output first matched."""
         seen = b""
         while not re.search(pattern, ESCAPES.sub(b"", seen).decode(errors="replace")):
@@ -160,7 +160,7 @@ def report(name: str, timings: list[Timing]) -> None:
 
 def first_screens(folder: Path, cells: int, rounds: int) -> None:
     with closing(Terminal(TUI, folder)) as warming:
-        warming.until("Values are from|It is large")
+        warming.until("PROVISIONAL")
         for key in "23456?":
             warming.press(key, ".")
         warming.settle()

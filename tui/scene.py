@@ -44,9 +44,9 @@ class Scene:
     def liveliest(self, names: list[str]) -> str:
         """The stage that runs, else one that could, else the newest."""
 
-        def life(name: str) -> tuple[bool, bool]:
+        def life(name: str) -> tuple[bool, ...]:
             stage = self.stages[name]
-            return stage["counts"]["running"] > 0, stage["state"] == "open"
+            return stage["counts"]["running"] > 0, stage["state"] == "open", not stage["imported"]
 
         return max(reversed(names), key=life, default="")
 

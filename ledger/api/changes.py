@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import gc
 import os
 import time
 from collections.abc import Iterator
@@ -57,6 +58,7 @@ class Changes:
             except (LedgerError, OSError) as error:
                 differences = str(error).splitlines()
             self._found = {"differences": differences, "diffs": self._diffs(differences)}
+            gc.collect()  # checking a large plan leaves all its cells behind, in cycles
             pause = max(_UNSEEN_SECONDS, _UNSEEN_THRIFT * (time.process_time() - began))
             self._stamps, self._look_again_at = stamps, time.monotonic() + pause
         return self._found

@@ -47,6 +47,7 @@ class Matrix(ScrollView, can_focus=True, inherit_bindings=False):
         super().__init__(id=id, classes="panel")
         self.grid: Grid | None = None
         self.cursor: tiles.Place = (0, 0)
+        entitle(self, "Cells")
 
     @property
     def tile(self) -> Tile | None:
