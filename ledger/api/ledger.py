@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from ledger.api import cells, showing, status
 from ledger.canonical import Json
@@ -153,3 +153,18 @@ class Ledger:
         from ledger.audit.attestations import attest
 
         return attest(self.registry, tsa, None if ssh_key is None else Path(ssh_key))
+
+    def replay(self, id: str, **options: Any) -> Json:
+        """Run a recorded cell again, and put on record how far its metrics agree."""
+        from ledger.api.replaying import ReplayOptions, replay_cell
+
+        return replay_cell(self.registry, id, ReplayOptions(**options))
+
+    def import_results(
+        self, protocol: PathLike, results: PathLike, *, stage: str | None = None, **options: Any
+    ) -> Json:
+        """Judge existing results by a protocol's gates, marked as not preregistered."""
+        from ledger.api.importing import ImportOptions, import_results
+
+        given = ImportOptions(**options)
+        return import_results(self.registry, os.fspath(protocol), Path(results), stage, given)

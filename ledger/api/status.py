@@ -9,9 +9,8 @@ from ledger.execution.live import claims_now
 from ledger.protocol import cells
 from ledger.registry.registry import Registry
 from ledger.state.outline import FrozenStage
-from ledger.state.report import shown_verdict
 from ledger.state.rows import blinded
-from ledger.state.standing import standing
+from ledger.state.standing import shown_verdict, standing
 from ledger.store.queue import Tally
 
 

@@ -100,6 +100,7 @@ def main() -> None:
         explained = _explained(error)
         complain(str(explained))
         code = explained.exit_code
+    gc.freeze()  # or Python would search every loaded library for cycles before it exits
     sys.exit(code or 0)
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ledger import canonical
+from ledger import canonical, gates
 from ledger.canonical import Json
-from ledger.gates import Row, Table, chosen_for
+from ledger.gates import Row, Table
 from ledger.protocol import cells, planned
 from ledger.state.outline import FrozenStage
 from ledger.store.chain import RECORD_STATES, SPENDS_A_RETRY, Entry
@@ -40,7 +40,7 @@ def _with_selections(stage: FrozenStage, params: Json) -> Json:
         source, _, name = reference.partition(".")
         selection = stage.source(source).selections[name]
         used[reference] = selection.id
-        return chosen_for(selection.body, params)
+        return gates.chosen_for(selection.body, params)
 
     filled = cells.fill(params, chosen)
     return {"params": filled, "selections": used} if used else {}

@@ -11,8 +11,6 @@ from ledger.state.judging import CellsOf, evaluate
 from ledger.state.outline import FrozenStage, Outline
 from ledger.state.standing import shown_verdict, standing
 
-__all__ = ["shown_verdict", "verdict_report"]
-
 _MISSING_NAMED = 20
 
 

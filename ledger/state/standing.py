@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from ledger import gates
 from ledger.canonical import Json
-from ledger.gates import chosen_for
 from ledger.protocol import cells
 from ledger.state.outline import FrozenStage, Standing
 
@@ -63,7 +63,7 @@ def _selected_nothing(stage: FrozenStage, reference: str) -> bool:
         return all(group["source"] == "none" for group in selection.body["groups"])
 
     def look_up(params: Json, used: str) -> Any:
-        return chosen_for(selection.body, params) if used == reference else None
+        return gates.chosen_for(selection.body, params) if used == reference else None
 
     try:
         for params in cells.expand(stage.spec):

@@ -11,8 +11,6 @@ from support.project import Project, wait_for
 
 import ledger
 from ledger import canonical
-from ledger.api.importing import import_results
-from ledger.api.replaying import ReplayOptions, replay_cell
 from ledger.errors import BadInput, Refused, VerificationFailed
 from ledger.execution import once, setups, stored_runner
 from ledger.protocol.model import Stage
@@ -64,7 +62,7 @@ def first_cell(project, stage="main"):
 
 
 def replay(project, stage="main", **options):
-    return replay_cell(project.api.registry, first_cell(project, stage), ReplayOptions(**options))
+    return project.api.replay(first_cell(project, stage), **options)
 
 
 def caveats(project):
@@ -133,7 +131,7 @@ def test_inputs_must_be_the_frozen_ones(study):
 
 def test_an_imported_cell_has_no_code(study):
     results = study.write("results.csv", "seed,score\n1,1\n2,2\n")
-    import_results(study.api.registry, "study/main", results)
+    study.api.import_results("study/main", results)
     with pytest.raises(BadInput, match="was imported"):
         replay(study, "main-imported")
 
@@ -161,14 +159,14 @@ def test_a_reviewer_replays_from_a_bundle_into_a_ledger_of_their_own(study):
         assert kinds == ["replay", "opening", "environment", "replay"]
         assert own.verify()["verified"]
         with pytest.raises(BadInput, match="--input data=PATH"):
-            replay_cell(own.registry, cell, ReplayOptions(bundle))
+            own.replay(cell, bundle=bundle)
         with pytest.raises(Refused, match="is blind"):
             replay_cell(own.registry, first_cell(study, "blind"), ReplayOptions(bundle))
         (code,) = (path for path, text in exported.items() if text == RUNNER.lstrip().encode())
         code.unlink()
         code.write_text(RUNNER.replace("weights", "others"))
         with pytest.raises(VerificationFailed):
-            replay_cell(own.registry, cell, ReplayOptions(bundle))
+            own.replay(cell, bundle=bundle)
 
 
 def test_a_bundled_runner_of_another_revision_runs_from_its_stored_source(study):
