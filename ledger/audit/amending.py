@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 
 from ledger.audit.recomputing import require
@@ -35,6 +36,10 @@ def check_freeze(outline: Outline, works: Mapping[int, Work], entry: Entry) -> N
         if (stage not in listed or header_moved) and (binding := works[stage.seq].binding):
             require(stage in listed, f"supersedes or drops {stage.name}, which {binding}")
             require(False, f"changes what the protocol says of {stage.name}, which {binding}")
+    kept = [stage for stage in protocol.stages.values() if stage in listed]
+    for pair in itertools.combinations(kept, 2):
+        for stage in pair if listed.index(pair[0]) > listed.index(pair[1]) else ():
+            require(not works[stage.seq].binding, f"moves {stage.name}, whose place was fixed")
     for stage in new:
         require(stage in listed, f"leaves out the new stage {stage.name}")
         former = protocol.stages.get(stage.spec.name)

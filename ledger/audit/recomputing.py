@@ -71,7 +71,10 @@ def _difference(stored: Any, due: Any, path: str, tolerance: float) -> str | Non
 
 def check_size(stage: FrozenStage) -> None:
     """Before anything is expanded, since the plan may be a stranger's."""
-    require(0 < plan.count(stage.spec) <= limits.CELLS, "plans no cells, or more than a stage may")
+    spec = stage.spec
+    axes = [len(plan.levels(setting)) for block in [*spec.grid, spec.seeds] for _, setting in block]
+    fits = all(0 < size <= limits.CELLS for size in [*axes, plan.count(spec)])
+    require(fits, "plans no cells, or more than a stage may")
 
 
 def check_seeds(stage: FrozenStage, body: Json) -> None:

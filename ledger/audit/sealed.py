@@ -19,6 +19,8 @@ class Sealed:
     def __init__(self, whole: Outline, source: Evidence) -> None:
         """`whole` is the ledger's outline: what any protocol seals, no bundle may hold."""
         self._hashes: set[str] = set()
+        self.out_of_reach: set[str] = set()
+        """Sealed inputs that are not on disk. Of a folder, single files are then unknown."""
         places, folders = set(), set()
         for stage in whole.by_seq.values():
             for each in stage.inputs.values():
@@ -28,15 +30,17 @@ class Sealed:
                         places.add(
                             posixpath.normpath(posixpath.join(place["workdir"], each["path"]))
                         )
-                        folders.add(source.layout.project / place["folder"] / each["path"])
+                        folders.add(path := source.layout.project / place["folder"] / each["path"])
+                        if not path.exists():
+                            self.out_of_reach.add(each["path"])
         if places:
             self._add_earlier_copies(source, places)
         # A row has one hash for a whole folder. Its files are read only if a size matches.
         self._unread: defaultdict[int | None, list[str]] = defaultdict(list)
         for folder in folders:
             for above, _, names in os.walk(folder, followlinks=True):
-                for path in filter(os.path.isfile, (f"{above}/{name}" for name in names)):
-                    self._unread[os.path.getsize(path)].append(path)
+                for file in filter(os.path.isfile, (f"{above}/{name}" for name in names)):
+                    self._unread[os.path.getsize(file)].append(file)
 
     def holds(self, file: Vouched) -> bool:
         for path in self._unread.pop(file.size, []) if file.size else []:

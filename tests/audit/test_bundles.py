@@ -86,12 +86,14 @@ def test_a_lost_log_does_not_stop_an_export_and_is_named(database_copy, tmp_path
     log = min(database_copy.path.glob("attempts/*/0/log.txt"))
     log.unlink()
     with ledger.open(database_copy.path) as opened:
-        opened.export("study", tmp_path / "bundle")
+        done = opened.export("study", tmp_path / "bundle")
+    assert "The sealed input holdout is not on disk" in done["remarks"][-1]
     lost = f"(no longer on the author's disk): {log.relative_to(database_copy.path)}"
     assert lost in str(verify_at(tmp_path / "bundle")["remarks"])
 
 
 def test_the_same_ledger_gives_the_same_bytes(eventful, database_copy, project):
+    shutil.copytree(eventful.project.path / "holdout", database_copy.path.parent / "holdout")
     for path in database_copy.path.rglob("*"):
         os.utime(path, (10**9, 10**9), follow_symlinks=False)
     elsewhere = {"LEDGER_DIR": str(database_copy.path), "TZ": "Asia/Tokyo", "PYTHONHASHSEED": "5"}

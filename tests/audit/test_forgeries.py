@@ -174,6 +174,12 @@ def question_changed_afterwards(rows):
     rows.append(rows.last("protocol").copy(version=3, question="Did it fail?"))
 
 
+@forgery("moves study/screen")
+def failed_stage_moved_from_last_place(rows):
+    header = rows.last("protocol")
+    rows.append(header.copy(version=3, stages=header.body["stages"][::-1]))
+
+
 @forgery("hides what study/screen supersedes")
 def first_version_hidden(rows):
     rows.all("stage")[1].set(supersedes=None)

@@ -115,7 +115,7 @@ def test_refiled_row(either_copy, column, value):
         ("def main(cell):\n    rate", "train.py in a code snapshot"),
         ('{"files":{"src', "object"),
         ("The prose of the study", "prose"),
-        ('name: "study"', "protocol file"),
+        ('"seed": [11, 12, 13]', "protocol file"),
     ],
 )
 def test_changed_snapshot_prose_or_protocol_file(either_copy, text, what):
