@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from contextlib import closing
 
@@ -37,6 +38,8 @@ def tui(name: str | None, theme: str) -> int:
         links.quick.start()  # it opens the ledger while Textual loads here
         from ledger.tui.app import LedgerApp
 
+        gc.freeze()
+        gc.set_threshold(10_000, 50, 100)  # a rarer collection would be long enough to feel
         app = LedgerApp(layout, links, name, theme)
         if error := app.run():
             raise error
