@@ -161,7 +161,7 @@ def test_a_reviewer_replays_from_a_bundle_into_a_ledger_of_their_own(study):
         with pytest.raises(BadInput, match="--input data=PATH"):
             own.replay(cell, bundle=bundle)
         with pytest.raises(Refused, match="is blind"):
-            replay_cell(own.registry, first_cell(study, "blind"), ReplayOptions(bundle))
+            own.replay(first_cell(study, "blind"), bundle=bundle)
         (code,) = (path for path, text in exported.items() if text == RUNNER.lstrip().encode())
         code.unlink()
         code.write_text(RUNNER.replace("weights", "others"))
