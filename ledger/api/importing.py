@@ -63,12 +63,11 @@ def _plan_in_file(registry: Registry, file: str, stage: str | None) -> Plan:
     protocol, layout = source.protocol, registry.layout
     spec = _chosen(file, protocol.stages, stage)
     with HashCache(layout.hash_cache) as hashes:
-        materials = Materials(Path(file), layout, None, hashes)
-        opened = {name: protocol.inputs[name].path for name in spec.opens}
+        materials = Materials(Path(file), layout, registry.objects, hashes)
         inputs = {
-            name: {"path": path, "sealed": True, **materials.identity(path)}
-            for name, path in opened.items()
-            if (materials.folder / path).exists()
+            name: materials.input(protocol.inputs[name])
+            for name in spec.opens
+            if (materials.folder / protocol.inputs[name].path).exists()
         }
     draft, text = Draft(source, materials), source.text.encode()
     texts = (text,) if source.document is None else (text, source.document)

@@ -27,9 +27,8 @@ To check the files, the chain and a receipt that the authors gave you earlier:
     python3 -I verify.py --receipt N:HASH
 
 That script came with the bundle, so read it before you run it. To recompute the cells, the
-verdicts and the report as well, with a program that did not come with the bundle:
+verdicts and the report as well, use your own copy of prereg-ledger:
 
-    pip install prereg-ledger
     ledger verify . --receipt N:HASH
 """
 

@@ -81,11 +81,6 @@ class _Payload:
             self._copy(file, "sealed" if self._sealed.holds(file) else None)
         self._bag.add(CONTENTS, [self._contents.encode()])
         self._auditor.remarks += self._omissions.remarks()
-        self._auditor.remarks += [
-            f"The sealed input {path} is not on disk. If it is a folder, copies of its files "
-            "elsewhere in the code or the artifacts could not be recognised."
-            for path in sorted(self._sealed.out_of_reach)
-        ]
         return self._auditor
 
     def _chain(self) -> Iterator[bytes]:

@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+import json
 import os
 import stat
 import time
 from pathlib import Path
 
-from ledger.canonical import Json, digest
-from ledger.errors import BadInput
+from ledger.canonical import Json, digest, dumps
+from ledger.errors import BadInput, VerificationFailed
 from ledger.provenance import disk
 from ledger.provenance.hashes import HashCache, Stamp, settled, stamp
 from ledger.provenance.listing import NOT_CONTENT
+from ledger.provenance.objects import Objects
 
 
-def identify(path: Path, cache: HashCache) -> Json:
-    """{"sha256", "size", "files"}. A folder's hash is that of {relative path: file's hash}."""
-    return _identify(str(path), cache)[0]
+def identify(path: Path, cache: HashCache, listings: Objects | None = None) -> Json:
+    """{"sha256", "size", "files"}. A folder's hash is that of {relative path: file's hash}.
+
+    That listing is kept in `listings`, if given, for `file_hashes`.
+    """
+    return _identify(str(path), cache, listings)[0]
+
+
+def file_hashes(identity: Json, listings: Objects) -> set[str]:
+    """An input's hash and, for a folder whose listing was kept, those of its files."""
+    try:
+        listing = json.loads(listings.get(identity["sha256"]))
+        return {identity["sha256"], *listing.values()}
+    except (VerificationFailed, ValueError, AttributeError, TypeError):  # it is a single file
+        return {identity["sha256"]}
 
 
 class Watched:
@@ -46,7 +60,9 @@ class Watched:
             return False
 
 
-def _identify(top: str, cache: HashCache) -> tuple[Json, dict[str, os.stat_result]]:
+def _identify(
+    top: str, cache: HashCache, listings: Objects | None = None
+) -> tuple[Json, dict[str, os.stat_result]]:
     """An input's identity, and the stat of each file and folder that it rests on."""
     try:
         entries = _entries(top)
@@ -56,12 +72,15 @@ def _identify(top: str, cache: HashCache) -> tuple[Json, dict[str, os.stat_resul
             folder, name = os.path.split(real)
             (sha256,) = cache.hashes(folder, {name: files[""]})
         else:
-            sha256 = digest(dict(zip(files, cache.hashes(real, files), strict=True)))
+            listing = dict(zip(files, cache.hashes(real, files), strict=True))
+            sha256 = digest(listing)
     except OSError as error:
         raise BadInput(
             f"Cannot read the input {error.filename or top}: {error.strerror}. "
             "Check its path under `inputs`, or give its place with --input NAME=PATH."
         ) from None
+    if listings is not None and "" not in files:
+        listings.put(dumps(listing).encode())
     size = sum(status.st_size for status in files.values())
     seen = {disk.join(top, name): status for name, status in entries.items()}
     return {"sha256": sha256, "size": size, "files": len(files)}, seen

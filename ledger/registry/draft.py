@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ledger.canonical import Json
-from ledger.protocol.model import Protocol, Stage
+from ledger.protocol.model import Input, Protocol, Stage
 from ledger.provenance import code, inputs
 from ledger.provenance.hashes import HashCache
 from ledger.provenance.objects import Objects
@@ -34,7 +34,7 @@ class Materials:
         self.objects = objects
         self._cache = cache
         self._snapshots: dict[str | None, code.Snapshot] = {}
-        self._identities: dict[str, Json] = {}
+        self._inputs: dict[Input, Json] = {}
 
     def snapshot(self, protocol: Protocol, stage: Stage) -> code.Snapshot:
         from ledger.protocol.load import protocol_files
@@ -63,10 +63,13 @@ class Materials:
         workdir = Path(os.path.relpath(folder, root)).as_posix()
         return {"folder": self.layout.relative(folder), "workdir": workdir}
 
-    def identity(self, path: str) -> Json:
-        if path not in self._identities:
-            self._identities[path] = inputs.identify(self.folder / path, self._cache)
-        return self._identities[path]
+    def input(self, declared: Input) -> Json:
+        """As a stage's row holds it. An export must know a sealed folder's files, to omit them."""
+        if declared not in self._inputs:
+            listings = self.objects if declared.sealed else None
+            identity = inputs.identify(self.folder / declared.path, self._cache, listings)
+            self._inputs[declared] = asdict(declared) | identity
+        return self._inputs[declared]
 
 
 RunnerCheck = Callable[[Materials, Protocol, Stage], str | None]
@@ -117,10 +120,8 @@ class Draft:
         return {"kind": "revision", "bundled": stage.bundled, **facts}
 
     def inputs(self, stage: Stage) -> dict[str, Json]:
-        return {
-            name: {"path": each.path, "sealed": each.sealed, **self.materials.identity(each.path)}
-            for name, each in self.protocol.inputs_of(stage).items()
-        }
+        declared = self.protocol.inputs_of(stage)
+        return {name: self.materials.input(each) for name, each in declared.items()}
 
     def remarks(self) -> list[str]:
         """What the snapshot left out that the user may have expected in it."""

@@ -86,8 +86,9 @@ def test_a_lost_log_does_not_stop_an_export_and_is_named(database_copy, tmp_path
     log = min(database_copy.path.glob("attempts/*/0/log.txt"))
     log.unlink()
     with ledger.open(database_copy.path) as opened:
-        done = opened.export("study", tmp_path / "bundle")
-    assert "The sealed input holdout is not on disk" in done["remarks"][-1]
+        opened.export("study", tmp_path / "bundle")
+    # The sealed folder is not beside this copy of the ledger, and its files are known all the same.
+    assert b"the-sealed-labels" not in b"".join(read(tmp_path / "bundle").values())
     lost = f"(no longer on the author's disk): {log.relative_to(database_copy.path)}"
     assert lost in str(verify_at(tmp_path / "bundle")["remarks"])
 

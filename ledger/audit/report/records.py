@@ -82,7 +82,7 @@ def parquet(evidence: Evidence) -> bytes:
         import pyarrow.parquet
     except ImportError:
         raise BadInput(
-            "Parquet needs pyarrow. Install it with: pip install 'prereg-ledger[parquet]'"
+            "Parquet needs pyarrow. Install it, or prereg-ledger with the extra `parquet`."
         ) from None
     columns: dict[str, list[Any]] = {name: [] for name in _columns(evidence)}
     for row in _rows(evidence):
