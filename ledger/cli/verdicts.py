@@ -7,13 +7,14 @@ import shlex
 from ledger import wording
 from ledger.canonical import Json
 from ledger.cli import output
-from ledger.cli.output import Piece, Styled, bold, dim, say
+from ledger.cli.output import Styled, bold, dim, say
 from ledger.state.context import OF_THE_PROTOCOL
 from ledger.state.phrases import comparison
 from ledger.state.rows import choice
 from ledger.wording import counted
 
 _NAMED = 5
+_UNDER_GATE = " " * 8
 _DESCRIPTIVE_ROWS = 30
 
 
@@ -81,27 +82,26 @@ def _gates(report: Json) -> None:
     say()
     if report["provisional"] and any(gate["clauses"] for gate in report["gates"]):
         say(output.state("incomplete", "Provisional values, which decide nothing:"))
-    rows: list[list[Piece]] = []
     for gate in report["gates"]:
-        word = {True: "pass", False: "fail", None: "..."}[gate["passed"]]
-        clauses = gate["clauses"]
-        if len(clauses) > 1:
-            rows.append([output.state(word), gate["name"], "", dim(gate["reason"] or "")])
-            rows += [["", "", comparison(clause), dim(clause["text"])] for clause in clauses]
-        else:
-            rows.append(
-                [output.state(word), gate["name"], comparison(gate), dim(gate["expression"])]
-            )
-        if gate["passed"] is False:
-            rows += [["", "", "", line] for line in _blame(gate)]
-    output.table(rows, indent="  ")
+        word = {True: "pass", False: "fail", None: "... "}[gate["passed"]]
+        say("  ", output.state(word), "  ", bold(gate["name"]))
+        lines = [(comparison(clause), clause["text"]) for clause in gate["clauses"]]
+        if len(lines) <= 1:
+            lines = [(comparison(gate), gate["expression"])]
+        output.table(((values, dim(text)) for values, text in lines), indent=_UNDER_GATE)
+        for line in _blame(gate) if gate["passed"] is False else ():
+            say(_UNDER_GATE, line)
 
 
 def _blame(gate: Json) -> list[str]:
-    lines = [gate["reason"]] if gate["reason"] and len(gate["clauses"]) <= 1 else []
-    lines += [f"{wording.levels(cell['levels'])}: {cell['why']}" for cell in gate["breaking"][:3]]
-    if gate["breaking_count"] > 3:
-        lines.append(f"and {counted(gate['breaking_count'] - 3, 'more cell')}")
+    """Why a gate failed. Cells that break it in the same way share a line."""
+    alike: dict[str, list[str]] = {}
+    for cell in gate["breaking"][:_NAMED]:
+        alike.setdefault(cell["why"], []).append(wording.levels(cell["levels"]))
+    lines = [gate["reason"]] if gate["reason"] and gate["reason"] not in alike else []
+    lines += [f"{'; '.join(names)}: {why}" for why, names in alike.items()]
+    if gate["breaking_count"] > _NAMED:
+        lines.append(f"and {counted(gate['breaking_count'] - _NAMED, 'more cell')}")
     return lines
 
 

@@ -160,7 +160,8 @@ def _add_option(call: ast.Call, script: Script) -> None:
 
 
 def _hydra_options(folder: Path, decorator: ast.Call) -> list[Option]:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     given = {keyword.arg: _literal(keyword.value) for keyword in decorator.keywords}
     name = str(given.get("config_name")).removesuffix(".yaml")
