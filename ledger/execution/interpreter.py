@@ -140,8 +140,6 @@ class Interpreter:
             now = time.monotonic()
             if ending.stopped is None:
                 ending.seconds = now - began
-            if self._output in readable:
-                self._read_output(capture)
             if self._messages in readable:
                 for message in self._read_messages(ending):
                     if self._take(message, ending, capture, on_result):
@@ -151,6 +149,8 @@ class Interpreter:
                 return ending
             if self._messages not in self._sources:
                 return ending
+            if self._output in readable:  # after any result, since writing the log may fail
+                self._read_output(capture)
             if now >= next_signal:
                 if ending.stopped is None and self._messages in readable and last_reads:
                     last_reads -= 1  # a result that was sent before any signal counts

@@ -176,7 +176,7 @@ class Worker:
         self._observer.collected(collected)
         if collected.attempts:
             self._deaths = 0
-        elif self._deaths >= _FRUITLESS_DEATHS and self._failure is None:
+        elif self._deaths >= _FRUITLESS_DEATHS + len(self._slots) and self._failure is None:
             self._failure = Stopped(
                 f"Stopped: {self._deaths} executors in a row were killed before any cell began. "
                 "Look for a memory limit, or whatever else kills them, then go on."
@@ -271,7 +271,7 @@ class Worker:
             else:
                 self._failure = self._failure or fault
             if busy is not None:
-                self._deaths += summary is None
+                self._deaths = 0 if summary else self._deaths + 1
                 self.devices.vacate(slot.gpus)
                 outcomes = summary.get("outcomes", []) if summary else []
                 if summary and outcomes:
