@@ -21,7 +21,7 @@ from ledger.registry.refusal import Refusal, WayOn
 from ledger.registry.registry import Registry, Transaction
 from ledger.state import agreement
 from ledger.state.outline import FrozenStage
-from ledger.store.chain import RESUMABLE, Entry
+from ledger.store.chain import Entry, can_be_resumed
 from ledger.store.layout import Layout
 from ledger.wording import listed, short, size
 
@@ -185,9 +185,7 @@ def _end(transaction: Transaction, subject: RecordedCell, begun: Entry, attempt:
         "metrics": compared,
         "files": agreement.of_files(original, attempt),
         "circumstances": agreement.of_circumstances(original, attempt),
-        "record_may_have_resumed": any(
-            each["outcome"] in RESUMABLE and "artifacts" in each for each in subject.attempts
-        ),
+        "record_may_have_resumed": any(map(can_be_resumed, subject.attempts)),
     }
     identical = result["state"] == record["state"] and all(
         each["identical"] for each in compared if each["declared"]

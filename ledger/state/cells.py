@@ -13,7 +13,7 @@ from ledger.canonical import Json
 from ledger.gates import Row, Table
 from ledger.protocol import cells, planned
 from ledger.state.outline import FrozenStage
-from ledger.store.chain import RECORD_STATES, SPENDS_A_RETRY, Entry
+from ledger.store.chain import GIVES_A_RECORD, RECORD_STATES, SPENDS_A_RETRY, Entry
 
 IMPORTED_FACTS = ("attempts", "device", "environment", "revision", "wall_seconds")
 
@@ -101,7 +101,7 @@ class StageCells:
         if "progress" in attempt:
             self.yielded = True
             cell.last_finite = (cell.last_finite or {}) | attempt["progress"]["last_finite"]
-        if attempt["outcome"] not in ("finished", "timeout"):
+        if attempt["outcome"] not in GIVES_A_RECORD:
             cell.setbacks += (attempt,)
             cell.spent += attempt["outcome"] in SPENDS_A_RETRY
             if cell.spent > self.stage.spec.retries:

@@ -6,6 +6,7 @@ import time
 
 from ledger import wording
 from ledger.canonical import Json
+from ledger.store.chain import RECORD_STATES
 from ledger.wording import listed, short
 
 MARKS = ("queued", "requeued", "running", "failed", "ok", "retried", "nonfinite", "timeout")
@@ -31,7 +32,7 @@ def _clipped(text: str) -> str:
 
 
 def records_in(stage: Json) -> int:
-    return sum(stage["counts"][state] for state in ("ok", "nonfinite", "timeout"))
+    return sum(stage["counts"][state] for state in RECORD_STATES)
 
 
 def counts_text(stage: Json) -> str:

@@ -16,8 +16,16 @@ BULK_KINDS = ("attempt", "cell", "claim", "end", "record", "seeds")
 """Kinds whose number grows with a stage's cells. All the others make up the outline."""
 
 RECORD_STATES = ("ok", "nonfinite", "timeout")
+
+# An attempt's outcomes.
+GIVES_A_RECORD = ("finished", "timeout")
 SPENDS_A_RETRY = ("crashed", "lost")
 RESUMABLE = ("interrupted", "lost")
+
+
+def can_be_resumed(attempt: Json) -> bool:
+    """Whether the cell's next attempt is given this one's files."""
+    return attempt["outcome"] in RESUMABLE and "artifacts" in attempt
 
 
 @dataclass(slots=True)

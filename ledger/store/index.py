@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from ledger import canonical
 from ledger.store import entries, schema
-from ledger.store.chain import RESUMABLE, SPENDS_A_RETRY, Entry
+from ledger.store.chain import GIVES_A_RECORD, SPENDS_A_RETRY, Entry, can_be_resumed
 
 _LISTED = "cell IN (SELECT value FROM json_each(?))"
 
@@ -40,7 +40,7 @@ def apply(connection: Connection, new: Sequence[Entry]) -> None:
             total["core_seconds"] += body["wall_seconds"] * body["cores"]
             if entry.stage in grouped:
                 _pin_group(connection, entry)
-            if body["outcome"] not in ("finished", "timeout"):
+            if body["outcome"] not in GIVES_A_RECORD:
                 _charge(connection, entry)
         elif entry.kind == "record":
             sums[entry.stage][body["state"]] += 1
@@ -88,14 +88,13 @@ def _pin_group(connection: Connection, attempt: Entry) -> None:
 
 def _charge(connection: Connection, attempt: Entry) -> None:
     body = attempt.body
-    resumable = body["outcome"] in RESUMABLE and "artifacts" in body
     connection.exec_driver_sql(
         "UPDATE queue SET tried = 1, spent = spent + ?, elapsed = elapsed + ?,"
         " previous = coalesce(?, previous) WHERE stage = ? AND cell = ?",
         (
             body["outcome"] in SPENDS_A_RETRY,
             body["wall_seconds"],
-            body["claim"] if resumable else None,
+            body["claim"] if can_be_resumed(body) else None,
             attempt.stage,
             attempt.cell,
         ),

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from ledger import wording
 from ledger.canonical import Json
-from ledger.store.chain import Entry
+from ledger.store.chain import GIVES_A_RECORD, Entry
 
 
 class Attempts:
@@ -27,7 +27,7 @@ class Attempts:
         self.outcomes[attempt["outcome"]] += 1
         self.devices[attempt["device"]] += 1
         self.seconds += seconds
-        if attempt["outcome"] not in ("finished", "timeout"):
+        if attempt["outcome"] not in GIVES_A_RECORD:
             self.seconds_without_record += seconds
         self.peak_memory = max(self.peak_memory, attempt.get("peak_memory") or 0)
         if started := attempt.get("started"):
