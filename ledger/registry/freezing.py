@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import time
-
-from ledger import gates
 from ledger.canonical import Json
 from ledger.protocol import cells
 from ledger.registry import advancing
 from ledger.registry.amendments import NewStage, review
 from ledger.registry.draft import Draft
 from ledger.registry.registry import Reader, Registry, Transaction
+from ledger.registry.stages import add_stage
 from ledger.state import caveats, context
 from ledger.state.outline import FrozenStage
 from ledger.store import queue
@@ -28,7 +26,7 @@ def freeze(registry: Registry, draft: Draft, reuse_reason: str | None = None) ->
         if amendment.changed:
             seen = _seen(transaction, name)
             stages = [
-                _add_stage(transaction, draft, stage, seen)
+                _freeze_stage(transaction, draft, stage, seen)
                 if isinstance(stage, NewStage)
                 else stage
                 for stage in amendment.stages.values()
@@ -90,24 +88,18 @@ def _seen(reader: Reader, name: str) -> Json:
     }
 
 
-def _add_stage(transaction: Transaction, draft: Draft, new: NewStage, seen: Json) -> FrozenStage:
+def _freeze_stage(transaction: Transaction, draft: Draft, new: NewStage, seen: Json) -> FrozenStage:
     name, spec = draft.protocol.name, new.spec
-    body = {
-        "kind": "stage",
-        "time": round(time.time(), 3),
-        "protocol": name,
-        "spec": spec.to_json(),
-        "language": gates.LANGUAGE_VERSION,
-        "revision": transaction.once(name, draft.revision(spec)),
-        "place": draft.materials.place(draft.protocol, spec),
-        "document": draft.document,
-        "inputs": draft.inputs(spec),
-        "supersedes": new.supersedes and new.supersedes.id,
-        "changes": new.changes[:50],
-        "seen": seen,
-        "reused": new.reused,
-    }
-    stage = transaction.outline.by_seq[transaction.append(name, body).seq]
-    seeds = {key: list(values) for key, values in cells.seed_levels(spec).items()}
-    transaction.append(name, {"kind": "seeds", "stage": stage.id, "seeds": seeds}, stage.seq)
-    return stage
+    return add_stage(
+        transaction,
+        name,
+        spec,
+        revision=transaction.once(name, draft.revision(spec)),
+        place=draft.materials.place(draft.protocol, spec),
+        document=draft.document,
+        inputs=draft.inputs(spec),
+        supersedes=new.supersedes and new.supersedes.id,
+        changes=new.changes[:50],
+        seen=seen,
+        reused=new.reused,
+    )

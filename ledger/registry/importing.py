@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import itertools
 import os
-import time
 from dataclasses import asdict, dataclass, replace
 
 from ledger import canonical, gates
@@ -18,6 +17,7 @@ from ledger.protocol.diff import differences
 from ledger.protocol.model import Stage
 from ledger.registry import advancing, claims
 from ledger.registry.registry import Registry, Transaction
+from ledger.registry.stages import add_stage
 from ledger.state import judging
 from ledger.state.outline import FrozenStage, Outline
 from ledger.wording import listed
@@ -71,7 +71,7 @@ def add_import(
         same = next((stage for stage in twins if _is_same(stage, plan, imported)), None)
         if same is None:
             imported["remarks"] = [*results.remarks, *_remarks(plan, twins, read, options)]
-            stage = _add_stage(transaction, plan, imported)
+            stage = _add_imported_stage(transaction, plan, imported)
             _add_records(transaction, stage, results)
             for content in (data, *plan.texts):
                 registry.objects.put(content)
@@ -165,33 +165,26 @@ def _remarks(
     return remarks
 
 
-def _add_stage(transaction: Transaction, plan: Plan, imported: Json) -> FrozenStage:
+def _add_imported_stage(transaction: Transaction, plan: Plan, imported: Json) -> FrozenStage:
     protocol = transaction.outline.protocols.get(plan.protocol)
     taken = {stage.spec.name for stage in protocol.all_stages} if protocol else set()
     first = f"{plan.spec.name}-imported"
     names = itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2)))
     spec = _comparable(plan.spec, next(name for name in names if name not in taken))
-    body = {
-        "kind": "stage",
-        "time": round(time.time(), 3),
-        "protocol": plan.protocol,
-        "spec": spec.to_json(),
-        "language": gates.LANGUAGE_VERSION,
-        "revision": None,
-        "place": None,
-        "document": plan.document,
-        "inputs": plan.inputs,
-        "supersedes": None,
-        "changes": [],
-        "seen": {},
-        "reused": [],
-        "imported": imported,
-    }
-    stage = transaction.outline.by_seq[transaction.append(plan.protocol, body).seq]
-    seeds = {key: list(values) for key, values in cells.seed_levels(spec).items()}
-    row = {"kind": "seeds", "stage": stage.id, "seeds": seeds}
-    transaction.append(plan.protocol, row, stage.seq)
-    return stage
+    return add_stage(
+        transaction,
+        plan.protocol,
+        spec,
+        revision=None,
+        place=None,
+        document=plan.document,
+        inputs=plan.inputs,
+        supersedes=None,
+        changes=[],
+        seen={},
+        reused=[],
+        imported=imported,
+    )
 
 
 def _add_records(transaction: Transaction, stage: FrozenStage, results: Results) -> None:
