@@ -10,7 +10,7 @@ from ledger import limits
 from ledger.canonical import Json
 from ledger.errors import BadInput
 from ledger.imports import ImportOptions
-from ledger.protocol.model import Stage
+from ledger.protocol.model import HEADER_KEYS, Stage
 from ledger.provenance.hashes import HashCache
 from ledger.registry.draft import Draft, Materials
 from ledger.registry.importing import Plan, add_import
@@ -18,8 +18,6 @@ from ledger.registry.registry import Registry
 from ledger.state.report import verdict_report
 
 __all__ = ["ImportOptions", "import_results", "is_file"]
-
-_HEADER = ("question", "limits", "cites", "follows")
 
 
 def is_file(protocol: str) -> bool:
@@ -90,7 +88,7 @@ def _frozen_plan(registry: Registry, name: str, stage: str | None) -> Plan:
         protocol.name,
         frozen.spec,
         stages,
-        {key: protocol.body[key] for key in _HEADER},
+        {key: protocol.body[key] for key in HEADER_KEYS},
         {name: frozen.inputs[name] for name in frozen.spec.opens},
         frozen.entry.body["document"],
         protocol.body["source"],

@@ -153,8 +153,7 @@ class Tracker:
 
     def _levels_from_plan(self) -> None:
         spec, start = self.stage.spec, 0
-        for block in spec.grid or [[]]:
-            varied = {key: plan.levels(setting) for key, setting in [*block, *spec.seeds]}
+        for varied in plan.blocks(spec):
             shape = [len(levels) for levels in varied.values()]
             end = start + math.prod(shape)
             for name, axis in self.axes.items():

@@ -20,18 +20,19 @@ def levels(setting: Any) -> Sequence[Any]:
     return [setting]
 
 
-def _blocks(stage: Stage) -> Iterator[dict[str, Sequence[Any]]]:
+def blocks(stage: Stage) -> Iterator[dict[str, Sequence[Any]]]:
+    """For each block of the grid, the levels of its keys and then of the seeds."""
     for block in stage.grid or [[]]:
         yield {key: levels(setting) for key, setting in [*block, *stage.seeds]}
 
 
 def count(stage: Stage) -> int:
-    return sum(math.prod(map(len, block.values())) for block in _blocks(stage))
+    return sum(math.prod(map(len, block.values())) for block in blocks(stage))
 
 
 def expand(stage: Stage) -> Iterator[Json]:
     """Each cell's parameters and seeds, `{selected: ...}` left in place. Seeds vary fastest."""
-    for block in _blocks(stage):
+    for block in blocks(stage):
         for values in itertools.product(*block.values()):
             yield stage.params | dict(zip(block, values, strict=True))
 
@@ -52,7 +53,7 @@ def seed_levels(stage: Stage) -> dict[str, Sequence[Any]]:
     seeds = {key: levels(setting) for key, setting in stage.seeds}
     if "seed" not in seeds:
         fixed = [stage.params["seed"]] if "seed" in stage.params else []
-        found = [level for block in _blocks(stage) for level in block.get("seed", fixed)]
+        found = [level for block in blocks(stage) for level in block.get("seed", fixed)]
         if found:
             seeds["seed"] = list({dumps(level): level for level in found}.values())
     return seeds

@@ -104,10 +104,8 @@ def _check_lookup(
 
 def _groups(stage: Stage, per: list[str], using: str | None = None) -> Iterator[tuple[Any, ...]]:
     """The levels of `per` among the stage's cells, or among those `using` a selection."""
-    for block in stage.grid or [[]]:
-        settings = {key: [value] for key, value in stage.params.items()} | {
-            key: cells.levels(setting) for key, setting in [*block, *stage.seeds]
-        }
+    for block in cells.blocks(stage):
+        settings = {key: [value] for key, value in stage.params.items()} | block
         if using is None or {"selected": using} in (found for _, found in places(settings, ())):
             yield from itertools.product(*(settings.get(axis, [ABSENT]) for axis in per))
 

@@ -9,6 +9,8 @@ from typing import Any
 from ledger.canonical import Json
 
 BUNDLED_PREFIX = "ledger.runners."
+HEADER_KEYS = ("question", "limits", "cites", "follows")
+"""What a protocol says outside its stages."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,11 @@ class Stage:
     def needed_selections(self) -> list[str]:
         """Each `stage.selection` that stands in for a setting."""
         return list(dict.fromkeys(references([self.params, self.grid, self.seeds])))
+
+    @property
+    def selects_from(self) -> list[str]:
+        """The stages that make those selections."""
+        return list(dict.fromkeys(name.partition(".")[0] for name in self.needed_selections))
 
 
 @dataclass(frozen=True)

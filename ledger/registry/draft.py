@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ledger.canonical import Json
-from ledger.protocol.model import Input, Protocol, Stage
+from ledger.protocol.model import HEADER_KEYS, Input, Protocol, Stage
 from ledger.provenance import code, inputs
 from ledger.provenance.hashes import HashCache
 from ledger.provenance.objects import Objects
@@ -100,9 +100,7 @@ class Draft:
 
     @property
     def header(self) -> Json:
-        """What the protocol says outside its stages."""
-        keys = ("question", "limits", "cites", "follows")
-        return {key: getattr(self.protocol, key) for key in keys}
+        return {key: getattr(self.protocol, key) for key in HEADER_KEYS}
 
     @cached_property
     def document(self) -> Json | None:

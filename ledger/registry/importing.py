@@ -87,9 +87,8 @@ def add_import(
 def _sources(outline: Outline, plan: Plan) -> dict[str, FrozenStage]:
     """For each earlier stage that the plan reads, its latest results that have a verdict."""
     spec, protocol = plan.spec, outline.protocols.get(plan.protocol)
-    selecting = (reference.partition(".")[0] for reference in spec.needed_selections)
     found = {}
-    for name in dict.fromkeys([*spec.reads, *selecting]):
+    for name in dict.fromkeys([*spec.reads, *spec.selects_from]):
         candidates = [
             stage
             for stage in (protocol.all_stages if protocol else ())

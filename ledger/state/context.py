@@ -98,8 +98,7 @@ def _upstream(stage: FrozenStage) -> Iterator[str]:
     for other in reversed(stage.protocol.stages.values()):
         if other.spec.name not in needed:
             continue
-        selected_from = (name.partition(".")[0] for name in other.spec.needed_selections)
-        needed.update(other.spec.after, other.spec.reads, selected_from)
+        needed.update(other.spec.after, other.spec.reads, other.spec.selects_from)
         if other is not stage and other.verdict is not None:
             found = [*caveats.of_history(other), *other.verdict.body["caveats"]]
             if kinds := {each["kind"] for each in found}.difference(OF_THE_PROTOCOL):

@@ -35,7 +35,7 @@ def _work_out(stage: FrozenStage) -> Standing:
         return Standing("waiting", f"{stage.imported['file']} lacks results")
 
     spec = stage.spec
-    must_pass = [*spec.after, *(name.partition(".")[0] for name in spec.needed_selections)]
+    must_pass = [*spec.after, *spec.selects_from]
     awaited = []
     for name in dict.fromkeys([*must_pass, *spec.reads]):
         before = stage.protocol.stages[name]

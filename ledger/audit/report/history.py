@@ -13,6 +13,7 @@ from ledger.audit.report.scales import Scale
 from ledger.audit.report.stages import ShownStage
 from ledger.audit.stored import WHOLE_LEDGER
 from ledger.canonical import Json
+from ledger.protocol.model import HEADER_KEYS
 from ledger.state import rows
 from ledger.state.outline import FrozenProtocol, FrozenStage
 from ledger.store.chain import Entry
@@ -83,7 +84,7 @@ def _capped(lines: list[str], count: int | None = None) -> list[str]:
 def _of_protocol(evidence: Evidence, protocol: FrozenProtocol) -> Iterator[Deviation]:
     name = protocol.name
     for before, after in itertools.pairwise(version.body for version in protocol.versions):
-        for key in ("question", "limits", "cites", "follows"):
+        for key in HEADER_KEYS:
             if before[key] != after[key]:
                 text = f"Version {after['version']} changed the protocol's {key}"
                 sides = [f"was: {wording.value(before[key])}", f"now: {wording.value(after[key])}"]
