@@ -143,8 +143,7 @@ def _require_inputs_given(stage: FrozenStage, options: ReplayOptions) -> None:
 
 def _place_in(transaction: Transaction, subject: RecordedCell) -> FrozenStage | str:
     """The stage, if this ledger has it, so that its verdict shows the replay; else the name."""
-    own = (stage for stage in transaction.outline.by_seq.values() if stage.id == subject.stage.id)
-    return next(own, subject.stage.protocol.name)
+    return transaction.outline.stage_with_id(subject.stage.id) or subject.stage.protocol.name
 
 
 def _begin(transaction: Transaction, subject: RecordedCell, setup: Setup) -> Entry:

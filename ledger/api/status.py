@@ -31,7 +31,7 @@ def status(registry: Registry, name: str | None) -> Json:
     claims = open_claims(registry)
     with registry.reading() as reader:
         outline, receipt = reader.outline, reader.receipt
-        stages = [stage for each in outline.protocols.values() for stage in each.shown_stages]
+        stages = outline.shown_stages
         if name is not None:
             named = outline.named(name)
             stages = named if "/" in name else named[0].protocol.shown_stages
@@ -68,7 +68,7 @@ def _stage(stage: FrozenStage, tally: Tally, claims: list[Json]) -> Json:
         "state": state,
         "reason": reason,
         "verdict": shown_verdict(stage),
-        "outcome": stage.verdict and stage.verdict.body["outcome"],
+        "outcome": stage.outcome,
         "blind": stage.hidden,
         "imported": bool(stage.imported),
         "cells": total,

@@ -65,9 +65,8 @@ class Watch:
         return None if self._status == former else self._status
 
     def stage(self, id: str) -> FrozenStage:
-        for stage in self.registry.outline().by_seq.values():
-            if stage.id == id:
-                return stage
+        if stage := self.registry.outline().stage_with_id(id):
+            return stage
         raise BadInput(f"This ledger has no stage {id}. `ledger status` lists them.")
 
     def tracker(self, id: str) -> Tracker:

@@ -77,7 +77,7 @@ class Auditor:
         return files.of_outline(self.outline, self.rules.outline_rows, objects)
 
     def findings(self, anchors: Anchors) -> Json:
-        stages = [s for each in self.outline.protocols.values() for s in each.shown_stages]
+        stages = self.outline.shown_stages
         attested = attestations.check(self.outline, self.chain, anchors)
         kinds = Counter(entry.kind for entry in self.rules.outline_rows)
         cells = [work.counts() for work in self.rules.stages.values()]
@@ -96,7 +96,7 @@ class Auditor:
                 {
                     "stage": stage.name,
                     "verdict": shown_verdict(stage),
-                    "outcome": stage.verdict and stage.verdict.body["outcome"],
+                    "outcome": stage.outcome,
                     "preregistered": not stage.imported,
                 }
                 for stage in stages

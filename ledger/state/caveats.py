@@ -95,12 +95,7 @@ def _history(stage: FrozenStage) -> Iterator[tuple[str, str]]:
             for name, each in body["seen"].items()
         ]
         yield "amended", f"Frozen after results could be seen: {', '.join(seen)}"
-    dropped = {
-        other.spec.name
-        for other in stage.protocol.all_stages
-        if other.superseded and other.spec.name not in stage.protocol.stages
-    }
-    if dropped:
+    if dropped := {other.spec.name for other in stage.protocol.all_stages if other.dropped}:
         yield "dropped", f"Dropped from the protocol before any metric: {listed(sorted(dropped))}"
     if body["reused"]:
         uses = "; ".join(map(reuse.describe, body["reused"]))

@@ -76,6 +76,16 @@ class FrozenStage:
         return by_id[self.imported["sources"][name]]
 
     @property
+    def outcome(self) -> str | None:
+        """What the protocol says follows from its verdict."""
+        return self.verdict.body["outcome"] if self.verdict else None
+
+    @property
+    def dropped(self) -> bool:
+        """Whether it was taken out of its protocol, with no version in its place."""
+        return self.superseded and self.spec.name not in self.protocol.stages
+
+    @property
     def finished(self) -> bool:
         return self.verdict is not None or self.closed is not None
 
@@ -141,6 +151,14 @@ class Outline:
         """Every protocol's current stages, oldest protocol first."""
         for protocol in self.protocols.values():
             yield from protocol.stages.values()
+
+    @property
+    def shown_stages(self) -> list[FrozenStage]:
+        """The same, with each protocol's imported stages after its own."""
+        return [stage for protocol in self.protocols.values() for stage in protocol.shown_stages]
+
+    def stage_with_id(self, id: str) -> FrozenStage | None:
+        return self._by_id.get(id)
 
     def events(self, protocol: str) -> list[Entry]:
         return self._named[protocol].events if protocol in self._named else []

@@ -51,7 +51,7 @@ def verdict_report(outline: Outline, stage: FrozenStage, cells_of: CellsOf) -> J
             {
                 "stage": earlier.name,
                 "verdict": shown_verdict(earlier),
-                "outcome": earlier.verdict and earlier.verdict.body["outcome"],
+                "outcome": earlier.outcome,
             }
             for ancestor in outline.ancestors(protocol.get("follows"))
             for earlier in ancestor.shown_stages

@@ -94,7 +94,7 @@ def _of_protocol(evidence: Evidence, protocol: FrozenProtocol) -> Iterator[Devia
         if body.get("supersedes"):
             text = f"Superseded version {wording.short(body['supersedes'])} before any metric"
             yield Deviation(stage, name, "superseded", text, body["changes"], body["time"])
-        if stage.superseded and stage.spec.name not in protocol.stages:
+        if stage.dropped:
             yield Deviation(stage, name, "dropped", "Dropped before any metric", [])
     for kind, label in (("refusal", "refused"), ("close", "abandoned"), ("note", "note")):
         events = [event for event in protocol.events if event.kind == kind]

@@ -24,8 +24,7 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?").fullmatch
 
 
 def _rows(evidence: Evidence) -> Iterator[Json]:
-    protocols = evidence.outline.protocols.values()
-    stages = [stage for protocol in protocols for stage in protocol.shown_stages]
+    stages = evidence.outline.shown_stages
     for stage in stages:
         facts: Json = {"protocol": stage.protocol.name}
         if any(other.imported for other in stages):

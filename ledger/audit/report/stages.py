@@ -69,8 +69,6 @@ class ShownStage:
 def shown_stages(evidence: Evidence) -> list[ShownStage]:
     """The stage that the export is named for, then the lineage's others in their order."""
     main = evidence.outline.named(evidence.name)[-1]
-    protocols = evidence.outline.protocols.values()
-    stages = [stage for protocol in protocols for stage in protocol.shown_stages]
-    stages.sort(key=lambda stage: stage is not main)
+    stages = sorted(evidence.outline.shown_stages, key=lambda stage: stage is not main)
     attempts = by_stage(evidence.rows())
     return [ShownStage(evidence, stage, attempts[stage.seq]) for stage in stages]
