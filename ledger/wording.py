@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ledger import canonical
@@ -36,8 +36,15 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def listed(items: Sequence[Any], most: int = 5, separator: str = ", ") -> str:
-    shown = separator.join(map(str, items[:most]))
+def clipped(text: str, most: int, ellipsis: str = "…") -> str:
+    return text if len(text) <= most else text[: most - len(ellipsis)] + ellipsis
+
+
+def listed(
+    items: Sequence[Any], most: int = 5, separator: str = ", ", name: Callable[[Any], str] = str
+) -> str:
+    """Only the items that are shown are given to `name`."""
+    shown = separator.join(map(name, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
@@ -63,6 +70,12 @@ def levels(params: Json, axes: Iterable[str] | None = None) -> str:
 
 def metrics(values: Json) -> str:
     return " ".join(f"{name}={value(item)}" for name, item in values.items())
+
+
+def progress(reported: Json, separator: str = ", ") -> str:
+    """How far an attempt has come: `at step 3 with loss=0.5`."""
+    last = [metrics({name: item}) for name, item in reported["last"].items()]
+    return f"at step {value(reported['step'])} with {listed(last, 4, separator)}"
 
 
 def duration(seconds: float) -> str:

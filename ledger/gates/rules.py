@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from ledger import wording
 from ledger.canonical import Json
 
 LANGUAGE_VERSION = 1
@@ -76,13 +77,11 @@ def each(make: Callable[[Given], Made], given: Iterable[Given]) -> list[Made]:
 
 
 def clipped(text: str, length: int = 200) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+    return wording.clipped(text, length)
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
-    names = list(names)
-    shown = ", ".join(clipped(name, 60) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return wording.listed(list(names), most, name=lambda name: clipped(name, 60))
 
 
 def hint(word: str, known: Iterable[str], plural: str) -> str:

@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from ledger import wording
 from ledger.errors import BadInput
 
 Where = tuple[str | int, ...]
@@ -80,7 +81,7 @@ class Report:
 
 
 def shorten(text: str, length: int = 60) -> str:
-    return text if len(text) <= length else text[: length - 3] + "..."
+    return wording.clipped(text, length, "...")
 
 
 def quote(text: object) -> str:

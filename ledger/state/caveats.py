@@ -32,10 +32,8 @@ def of_cells(cells: StageCells, hidden: bool) -> list[Json]:
 
     def line(kind: str, what: str, found: Sequence[CellState]) -> Iterator[Json]:
         if found:
-            names = [(history if kind == "repeated" else label)(cell) for cell in found[:_NAMED]]
-            more = f" and {len(found) - _NAMED:,} more" if len(found) > _NAMED else ""
-            text = f"{counted(len(found), 'cell')} {what}: {'; '.join(names)}{more}"
-            yield _caveat(kind, text)
+            names = listed(found, _NAMED, "; ", history if kind == "repeated" else label)
+            yield _caveat(kind, f"{counted(len(found), 'cell')} {what}: {names}")
 
     marked = [
         cell
@@ -64,8 +62,7 @@ def _setback(attempt: Json, hidden: bool) -> str:
     progress = attempt.get("progress")
     if progress is None or hidden:
         return str(attempt["outcome"])
-    last = listed([wording.metrics({name: item}) for name, item in progress["last"].items()], 4)
-    return f"{attempt['outcome']} at step {wording.value(progress['step'])} with {last}"
+    return f"{attempt['outcome']} {wording.progress(progress)}"
 
 
 def of_history(stage: FrozenStage) -> list[Json]:

@@ -28,7 +28,7 @@ def comparison(result: Json) -> str:
 
 
 def _clipped(text: str) -> str:
-    return text if len(text) <= 24 else f"{text[:21]}..."
+    return wording.clipped(text, 24, "...")
 
 
 def records_in(stage: Json) -> int:
@@ -47,12 +47,7 @@ def counts_text(stage: Json) -> str:
 
 def progress_text(attempt: Json) -> str:
     progress = attempt.get("progress")
-    if progress is None:
-        return ""
-    last = listed(
-        [wording.metrics({name: item}) for name, item in progress["last"].items()], 4, " "
-    )
-    return f", at step {wording.value(progress['step'])} with {last}"
+    return "" if progress is None else f", {wording.progress(progress, ' ')}"
 
 
 def attempt_facts(attempt: Json) -> list[tuple[str, str]]:

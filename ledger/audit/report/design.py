@@ -17,7 +17,7 @@ STATE_WORDS = {"nonfinite": "diverged", "timeout": "capped"}
 
 
 def clipped(text: str, most: int = 120) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    return wording.clipped(text, most)
 
 
 def levels(params: Json, axes: Iterable[str] | None = None) -> str:

@@ -102,11 +102,8 @@ class _View:
             self._draw_points()
         reasons = list(self.left_out.items())
         for why, left in reasons[:_MOST_REASONS]:
-            names = "; ".join(map(self._label, left[:_MOST_NAMED]))
-            more = f" and {len(left) - _MOST_NAMED:,} more" if len(left) > _MOST_NAMED else ""
-            self.chart.left_out[f"{counted(len(left), 'cell')} not drawn, because {why}"] = (
-                names + more
-            )
+            names = wording.listed(left, _MOST_NAMED, "; ", self._label)
+            self.chart.left_out[f"{counted(len(left), 'cell')} not drawn, because {why}"] = names
         if others := sum(len(left) for _, left in reasons[_MOST_REASONS:]):
             self.chart.notes.append(f"{counted(others, 'more cell')} not drawn.")
         return self.chart
