@@ -109,11 +109,7 @@ def check_size(item: Any) -> None:
     """Raises ValueError for a value that no runner could have recorded either."""
     if len(canonical.dumps(item)) > limits.RESULT_BYTES:
         raise ValueError(f"it is larger than {limits.RESULT_BYTES // 2**20} MiB")
-    level = [item]
-    for _ in range(limits.NESTING):
-        inner = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [each for items in inner for each in items if isinstance(each, (dict, list))]
-    if level:
+    if metrics.too_deep(item):
         raise ValueError(f"it is nested more than {limits.NESTING} deep")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -241,14 +242,10 @@ class Listing:
         return False
 
     def _too_many(self) -> BadInput:
-        counts: dict[str, int] = {}
-        for name in self.files:
-            folder = "/".join(name.split("/")[:-1][:2]) or "."
-            counts[folder] = counts.get(folder, 0) + 1
-        fullest = sorted(counts, key=counts.__getitem__, reverse=True)[:5]
+        counts = Counter("/".join(name.split("/")[:-1][:2]) or "." for name in self.files)
         return too_big(
             f"The code in {self.root} has over {limits.SNAPSHOT_FILES:,} files. Most are in",
-            [f"{folder}/ ({counts[folder]:,} or more)" for folder in fullest],
+            [f"{folder}/ ({count:,} or more)" for folder, count in counts.most_common(5)],
         )
 
 
