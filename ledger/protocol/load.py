@@ -10,9 +10,6 @@ from pathlib import Path
 from ledger.protocol import files
 from ledger.protocol.faults import Fault, Faults, Report, Where
 from ledger.protocol.model import Protocol, Stage
-from ledger.protocol.recognise import protocol_files
-
-__all__ = ["Source", "load", "protocol_files"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ def load(
 
     Unless it `will_run`, a stage need name no runner, and code and inputs need not exist.
     """
-    # These bring in pydantic and ruamel.yaml, which `protocol_files` can mostly do without.
+    # These bring in pydantic and ruamel.yaml, which are slow to import.
     from ledger.protocol.build import build
     from ledger.protocol.tree import parse
 

@@ -16,10 +16,7 @@ from ledger.errors import BadInput
 from ledger.provenance import bundled, disk, git
 from ledger.provenance.hashes import HashCache
 from ledger.provenance.listing import Listing, too_big
-from ledger.provenance.manifest import changes, read_manifest
 from ledger.provenance.objects import Objects, hash_file
-
-__all__ = ["Snapshot", "bundled_snapshot", "changes", "read_manifest", "snapshot"]
 
 
 @dataclass(frozen=True)

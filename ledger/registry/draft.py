@@ -37,7 +37,7 @@ class Materials:
         self._inputs: dict[Input, Json] = {}
 
     def snapshot(self, protocol: Protocol, stage: Stage) -> code.Snapshot:
-        from ledger.protocol.load import protocol_files
+        from ledger.protocol.recognise import protocol_files
 
         key = stage.run if stage.bundled else None
         if key not in self._snapshots:

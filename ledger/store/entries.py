@@ -50,10 +50,6 @@ def ids_at(connection: Connection, seqs: Sequence[int]) -> dict[int, str]:
     return {seq: row_hash.hex() for seq, row_hash in rows}
 
 
-def where(connection: Connection, *conditions: Condition, limit: int | None = None) -> list[Entry]:
-    return _fetch(connection, _ROWS.where(*conditions).limit(limit))
-
-
 def of_cell(connection: Connection, stage: int, cell: int) -> list[Entry]:
     # Sorted here: asked for chain order, SQLite would walk the whole stage's index instead.
     query = _ROWS.order_by(None).where(column.stage == stage, column.cell == cell)
@@ -117,10 +113,6 @@ class Appender:
         start = receipt(connection)
         self._length, self._head = start.length, start.head
         self._rows: list[tuple[Any, ...]] = []
-
-    @property
-    def receipt(self) -> Receipt:
-        return Receipt(self._length, self._head)
 
     def append(self, protocol: str, body: Json, stage: int | None, cell: int | None) -> Entry:
         text = canonical.dumps(body)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from ledger.canonical import dumps, loads
 from ledger.protocol import cells
 from ledger.protocol.faults import Faults
-from ledger.protocol.load import protocol_files
 from ledger.protocol.model import Stage
+from ledger.protocol.recognise import protocol_files
 from ledger.protocol.schema import ProtocolSection, SelectSection, StageSection
 
 quick = settings(max_examples=100, derandomize=True, database=None, deadline=None)

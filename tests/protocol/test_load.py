@@ -9,9 +9,9 @@ import pytest
 
 from ledger.canonical import dumps, loads
 from ledger.protocol import cells
-from ledger.protocol.load import protocol_files
 from ledger.protocol.model import Input, Stage
 from ledger.protocol.planned import planned_table
+from ledger.protocol.recognise import protocol_files
 from ledger.protocol.schema import json_schema
 
 REFERENCE = Path(__file__).parents[2] / "docs" / "protocol.md"

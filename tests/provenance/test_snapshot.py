@@ -7,8 +7,8 @@ import pytest
 from ledger import limits
 from ledger.canonical import digest
 from ledger.errors import BadInput
-from ledger.provenance.code import changes, read_manifest
 from ledger.provenance.git import public_address
+from ledger.provenance.manifest import changes, read_manifest
 from ledger.provenance.view import View
 
 KEY = "-----BEGIN OPENSSH " + "PRIVATE KEY-----\nnot a real one\n"
