@@ -14,7 +14,6 @@ from ledger.errors import BadInput
 from ledger.provenance.objects import Objects
 from ledger.registry.registry import Registry
 from ledger.state.outline import FrozenStage, Outline
-from ledger.store import entries
 from ledger.store.chain import Entry
 from ledger.wording import listed
 
@@ -60,7 +59,7 @@ def in_ledger(registry: Registry, id: str) -> RecordedCell:
     cell = showing.cell_of(registry, entry)
     assert cell.stage is not None and cell.cell is not None
     with registry.reading() as reader:
-        rows = entries.of_cell(reader.connection, cell.stage, cell.cell)
+        rows = reader.rows_of_cell(cell.stage, cell.cell)
         outline = reader.outline
     return RecordedCell(outline.by_seq[cell.stage], list(rows), outline, registry.objects)
 

@@ -11,10 +11,8 @@ from ledger.execution.capture import read_curve
 from ledger.registry.registry import Registry
 from ledger.state import rows
 from ledger.state.outline import FrozenStage
-from ledger.store import entries
 from ledger.store.chain import SPENDS_A_RETRY, Entry
 from ledger.store.layout import AttemptFolder
-from ledger.store.schema import IN_OUTLINE
 from ledger.wording import counted, short
 
 
@@ -27,7 +25,7 @@ def find(registry: Registry, id: str) -> Entry:
         stage = registry.outline().named(id)[-1]
         return stage.entry if "/" in id or stage.imported else stage.protocol.versions[-1]
     with registry.reading() as reader:
-        found = entries.with_prefix(reader.connection, id.lower(), limit=5)
+        found = reader.rows_with_prefix(id, limit=5)
     if not found:
         raise BadInput(
             f"No row's hash starts with {id}. `ledger cells NAME` and `history` list IDs."
@@ -43,7 +41,7 @@ def cell_of(registry: Registry, entry: Entry) -> Entry:
     if entry.stage is None or entry.cell is None:
         raise BadInput(f"{short(entry.id)} is a {entry.kind}, not a cell: see `ledger cells NAME`.")
     with registry.reading() as reader:
-        return entries.of_cell(reader.connection, entry.stage, entry.cell)[0]
+        return reader.rows_of_cell(entry.stage, entry.cell)[0]
 
 
 def show(registry: Registry, id: str) -> Json:
@@ -58,7 +56,7 @@ def cell_details(registry: Registry, stage: FrozenStage, index: int) -> Json:
     """A cell with every attempt, the running one included."""
     claims = open_claims(registry)
     with registry.reading() as reader:
-        cell, *later = entries.of_cell(reader.connection, stage.seq, index)
+        cell, *later = reader.rows_of_cell(stage.seq, index)
         outline = reader.outline
     record = next((row for row in later if row.kind == "record"), None)
     ended = [row for row in later if row.kind == "attempt"]
@@ -137,13 +135,10 @@ def logs(registry: Registry, id: str, number: int | None) -> Json:
 
 def history(registry: Registry, name: str | None, everything: bool) -> list[Json]:
     outline = registry.outline()
-    conditions: list[entries.Condition] = [] if everything else [IN_OUTLINE]
     protocol, _, stage = (name or "").partition("/")
-    if name is not None:
-        if stage or not outline.events(protocol):  # a name that was only tried has a history too
-            outline.named(name)
-        conditions.append(entries.column.protocol == protocol)
-    found = [entry for page in entries.scan(registry.database, *conditions) for entry in page]
+    if name is not None and (stage or not outline.events(protocol)):
+        outline.named(name)  # raises if unknown; a name that was only tried has a history too
+    found = registry.history(None if name is None else protocol, everything)
     outline = registry.outline()  # now it knows every stage that those rows name
     shown = (rows.shown(outline, entry) for entry in found)
     return [row for row in shown if not stage or row["stage"] in (stage, None)]

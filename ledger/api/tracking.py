@@ -4,28 +4,29 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ledger import canonical, metrics, wording
+from ledger import metrics, wording
 from ledger.api.following import as_float
-from ledger.canonical import Json
 from ledger.protocol import cells as plan
 from ledger.protocol.model import selection_named
 from ledger.registry.registry import Registry
 from ledger.state.outline import FrozenStage
 from ledger.state.phrases import MARKS
 from ledger.store.chain import RECORD_STATES
+from ledger.store.windows import Windows
 
 Indices = NDArray[np.integer[Any]]
 
 _WINDOW = 10_000  # places in the chain to a read, so that none holds up a writer
 _NO_LEVEL = "–"
 _CODE = {mark: code for code, mark in enumerate(MARKS)}
+_RECORD_CODES = {state: _CODE[state] for state in RECORD_STATES}
 
 
 class Axis:
@@ -63,6 +64,7 @@ class Column:
 class Tracker:
     def __init__(self, registry: Registry, stage: FrozenStage) -> None:
         self._registry, self.stage = registry, stage
+        self._rows = Windows(registry.database, stage.seq)
         with registry.reading() as reader:
             made = reader.tally(stage).cells
         self.has_rows = bool(made)
@@ -84,12 +86,7 @@ class Tracker:
         deadline = time.monotonic() + seconds
         with self._registry.reading() as reader:
             end = reader.receipt.length
-            failed = reader.connection.exec_driver_sql(
-                "SELECT json_group_array(cell) FROM queue INDEXED BY queue_by_spent"
-                " WHERE stage = ? AND spent > 0 AND spent > ?",
-                (self.stage.seq, self.stage.spec.retries),
-            )
-            self._failed = canonical.loads(failed.scalar_one())
+            self._failed = reader.failed_cells(self.stage)
         column = self.column(metric)
         while (length := min(self._length, column.length if column else end)) < end:
             upto = min(length + _WINDOW, end)
@@ -119,31 +116,15 @@ class Tracker:
             self._column = metric, fresh
         return self._column[1]
 
-    def _read(self, kind: str, item: str, after: int, upto: int) -> list[Any]:
-        """SQLite joins the items into one JSON text, which is far quicker than a row each."""
-        query = (
-            f"SELECT group_concat({item}) FROM entries INDEXED BY entries_by_stage"
-            " WHERE stage = ? AND seq > ? AND seq <= ? AND kind = ?"
-        )
-        with self._registry.database.reading() as connection:
-            text = connection.exec_driver_sql(query, (self.stage.seq, after, upto, kind)).scalar()
-        return list(canonical.loads(f"[{text or ''}]"))
-
-    def _bodies(self, kind: str, after: int, upto: int) -> Iterator[tuple[int, Json]]:
-        flat = self._read(kind, "cell || ',' || body", after, upto)
-        return zip(flat[::2], flat[1::2], strict=True)
-
     def _read_states(self, upto: int) -> None:
-        attempted = self._read("attempt", "cell", self._length, upto)
+        attempted = self._rows.attempted(self._length, upto)
         np.add.at(self._attempts, np.array(attempted, np.intp), 1)
-        codes = " ".join(f"WHEN '{state}' THEN {_CODE[state]}" for state in RECORD_STATES)
-        item = f"cell || ',' || CASE json_extract(body, '$.state') {codes} END"
-        flat = np.array(self._read("record", item, self._length, upto), np.intp)
+        flat = np.array(self._rows.recorded(_RECORD_CODES, self._length, upto), np.intp)
         self._records[flat[::2]] = flat[1::2]
         self._length = upto
 
     def _read_metric(self, name: str, column: Column, upto: int) -> None:
-        for index, record in self._bodies("record", column.length, upto):
+        for index, record in self._rows.bodies("record", column.length, upto):
             item = metrics.look_up(record["metrics"], name)
             if (number := as_float(item)) is not None:
                 column.numbers[index], column.is_number[index] = number, True
@@ -170,7 +151,7 @@ class Tracker:
         with self._registry.reading() as reader:
             end = reader.receipt.length
         while left and after < end:
-            for index, cell in self._bodies("cell", after, after + _WINDOW):
+            for index, cell in self._rows.bodies("cell", after, after + _WINDOW):
                 left -= 1
                 for name, axis in self.axes.items():
                     axis.codes[index] = axis.code(cell["params"].get(name, metrics.ABSENT))

@@ -7,8 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sqlalchemy import select
-
 from ledger.api import showing, status
 from ledger.api.following import Curves, LogTail
 from ledger.canonical import Json
@@ -48,13 +46,11 @@ class Watch:
         """The status, if it differs from the last one given."""
         with self.registry.database.reading() as connection:
             receipt, seen = entries.receipt(connection), self._receipt
-            if seen and seen.length and receipt != seen:
-                link = select(entries.column.link).where(entries.column.seq == seen.length)
-                if connection.execute(link).scalar() != seen.head:
-                    raise VerificationFailed(
-                        f"The chain was cut or rewritten while you watched: it no longer leads to "
-                        f"the receipt {seen}. Keep that, and run `ledger verify --receipt` with it."
-                    )
+            if seen and seen.length and receipt != seen and not entries.leads_to(connection, seen):
+                raise VerificationFailed(
+                    f"The chain was cut or rewritten while you watched: it no longer leads to "
+                    f"the receipt {seen}. Keep that, and run `ledger verify --receipt` with it."
+                )
         spools_due = self._status["claims"] and time.monotonic() >= self._spools_due
         if receipt == seen and not spools_due:
             return None
@@ -94,7 +90,7 @@ class Watch:
     def history(self, after: int) -> list[Json]:
         """The outline's rows past a place in the chain, without their bodies."""
         with self.registry.reading() as reader:
-            new = entries.outline(reader.connection, after)
+            new = reader.outline_rows(after)
         return [rows.shown(reader.outline, entry) | {"body": None} for entry in new]
 
     def locate(self, cell_id: str) -> tuple[str, int]:
@@ -151,7 +147,7 @@ class Watch:
             if running := claim["running"]:
                 with self.registry.reading() as reader:
                     stage = reader.outline.by_seq[claim["stage_seq"]]
-                    row = entries.of_cell(reader.connection, stage.seq, running["index"])[0]
+                    row = reader.rows_of_cell(stage.seq, running["index"])[0]
                 cells[claim["id"]] = {
                     "place": (stage.id, running["index"]),
                     "params": row.body["params"],

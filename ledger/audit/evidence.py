@@ -14,7 +14,6 @@ from ledger.provenance.objects import Objects
 from ledger.registry.registry import Registry
 from ledger.state.cells import StageCells
 from ledger.state.outline import FrozenStage, Outline
-from ledger.store import entries
 from ledger.store.chain import Entry, Receipt, scope
 from ledger.store.layout import AttemptFolder, Layout
 
@@ -53,7 +52,7 @@ class Evidence:
         """As of a receipt of this ledger, by default the latest. Nothing is verified."""
         with registry.reading() as reader:
             receipt = receipt or reader.receipt
-            rows = entries.outline(reader.connection, after=0)
+            rows = reader.outline_rows()
         length, whole, outline = receipt.length, Outline(), Outline()
         rows = [entry for entry in rows if entry.seq <= length]
         for entry in rows:

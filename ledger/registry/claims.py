@@ -88,7 +88,7 @@ def _is_chained(reader: Reader, stage: FrozenStage, claim: Entry, finished: Json
     """A rebuilt index forgets how far a spool was read, so its attempts come round again."""
     return any(
         (row.body.get("claim"), row.body.get("started")) == (claim.id, finished["started"])
-        for row in entries.of_cell(reader.connection, stage.seq, finished["index"])
+        for row in reader.rows_of_cell(stage.seq, finished["index"])
     )
 
 

@@ -20,6 +20,7 @@ from ledger.store import entries, index, queue
 from ledger.store.chain import BULK_KINDS, Entry, Receipt
 from ledger.store.database import Database
 from ledger.store.layout import Layout
+from ledger.store.schema import IN_OUTLINE
 
 
 class Registry:
@@ -83,6 +84,13 @@ class Registry:
                 known.add(page)
             return known
 
+    def history(self, protocol: str | None, everything: bool) -> list[Entry]:
+        """The rows of one protocol or of all, in many short reads: the outline's, or everything."""
+        conditions: list[entries.Condition] = [] if everything else [IN_OUTLINE]
+        if protocol is not None:
+            conditions.append(entries.column.protocol == protocol)
+        return [entry for page in entries.scan(self.database, *conditions) for entry in page]
+
     def _catch_up(self, connection: Connection) -> Outline:
         for entry in entries.outline(connection, after=self._outline.length):
             self._outline.add(entry)
@@ -122,6 +130,19 @@ class Reader:
 
     def cells(self, stage: FrozenStage) -> StageCells:
         return self.registry.cells(stage, self.connection)
+
+    def failed_cells(self, stage: FrozenStage) -> list[int]:
+        return queue.failed(self.connection, stage.seq, stage.spec.retries)
+
+    def rows_of_cell(self, stage: int, index: int) -> list[Entry]:
+        """The cell's own row, then its attempts and its record, if it has one."""
+        return entries.of_cell(self.connection, stage, index)
+
+    def rows_with_prefix(self, id: str, limit: int) -> list[Entry]:
+        return entries.with_prefix(self.connection, id.lower(), limit)
+
+    def outline_rows(self, after: int = 0) -> list[Entry]:
+        return entries.outline(self.connection, after)
 
     def open_spools(self) -> list[queue.OpenSpool]:
         return queue.spools(self.connection)

@@ -36,6 +36,12 @@ def receipt(connection: Connection) -> Receipt:
     return Receipt(*last) if last else Receipt(0, GENESIS)
 
 
+def leads_to(connection: Connection, earlier: Receipt) -> bool:
+    """Whether the link stored at a receipt's place is still its head. Nothing is hashed."""
+    query = select(column.link).where(column.seq == earlier.length)
+    return bool(connection.execute(query).scalar() == earlier.head)
+
+
 def outline(connection: Connection, after: int) -> list[Entry]:
     return _fetch(connection, _OUTLINE, after=after)
 

@@ -67,6 +67,16 @@ def tally(connection: Connection, stage: int, retries: int) -> Tally:
     return Tally(*row) if row else Tally()
 
 
+def failed(connection: Connection, stage: int, retries: int) -> list[int]:
+    """The cells whose retries have run out."""
+    found = connection.exec_driver_sql(
+        "SELECT json_group_array(cell) FROM queue INDEXED BY queue_by_spent"
+        " WHERE stage = ? AND spent > 0 AND spent > ?",
+        (stage, retries),
+    )
+    return list(canonical.loads(found.scalar_one()))
+
+
 def claimable(
     connection: Connection, stage: int, retries: int, device: str | None, about: int
 ) -> list[Waiting]:
