@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
-from ledger.api import cells, showing, status
+from ledger.api import cells, finding, showing, status
 from ledger.canonical import Json
 from ledger.errors import BadInput
 from ledger.registry import actions
@@ -103,9 +103,9 @@ class Ledger:
     def retry(self, name_or_id: str, reason: str, *, move: bool = False) -> Json:
         """Requeue failed cells. `move` also frees groups from the devices they are pinned to."""
         self._catch_up()
-        if showing.is_name(self.registry, name_or_id):
+        if finding.is_name(self.registry, name_or_id):
             return actions.retry(self.registry, name_or_id, reason, move=move)
-        cell = showing.cell_of(self.registry, showing.find(self.registry, name_or_id))
+        cell = finding.find_cell(self.registry, name_or_id)
         return actions.retry(self.registry, cell, reason, move=move)
 
     def note(self, name: str, text: str) -> Json:

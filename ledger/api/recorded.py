@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ledger.api import showing
+from ledger.api import finding
 from ledger.canonical import Json
 from ledger.errors import BadInput
 from ledger.provenance.objects import Objects
@@ -55,8 +55,7 @@ def _require_id(id: str, where: str) -> str:
 
 
 def in_ledger(registry: Registry, id: str) -> RecordedCell:
-    entry = showing.find(registry, _require_id(id, "`ledger cells NAME`"))
-    cell = showing.cell_of(registry, entry)
+    cell = finding.find_cell(registry, _require_id(id, "`ledger cells NAME`"))
     assert cell.stage is not None and cell.cell is not None
     with registry.reading() as reader:
         rows = reader.rows_of_cell(cell.stage, cell.cell)

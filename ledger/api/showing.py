@@ -1,47 +1,18 @@
-"""Finding one row by its ID or name, and showing it, its log, or the rows around it."""
+"""Showing one row, its log, or the rows around it."""
 
 from __future__ import annotations
 
-import re
-
+from ledger.api.finding import cell_of, find
 from ledger.api.status import open_claims
 from ledger.canonical import Json
 from ledger.errors import BadInput
 from ledger.execution.capture import read_curve
 from ledger.registry.registry import Registry
 from ledger.state import rows
+from ledger.state.cells import state_without_record
 from ledger.state.outline import FrozenStage
-from ledger.store.chain import SPENDS_A_RETRY, Entry
 from ledger.store.layout import AttemptFolder
 from ledger.wording import counted, short
-
-
-def is_name(registry: Registry, text: str) -> bool:
-    return text in registry.outline().protocols or not re.fullmatch("[0-9a-fA-F]+", text)
-
-
-def find(registry: Registry, id: str) -> Entry:
-    if is_name(registry, id):
-        stage = registry.outline().named(id)[-1]
-        return stage.entry if "/" in id or stage.imported else stage.protocol.versions[-1]
-    with registry.reading() as reader:
-        found = reader.rows_with_prefix(id, limit=5)
-    if not found:
-        raise BadInput(
-            f"No row's hash starts with {id}. `ledger cells NAME` and `history` list IDs."
-        )
-    if len({entry.id for entry in found}) > 1:
-        some = ", ".join(f"{entry.id[: len(id) + 6]} ({entry.kind})" for entry in found)
-        raise BadInput(f"Several rows start with {id}: {some}. Give more digits.")
-    return found[0]
-
-
-def cell_of(registry: Registry, entry: Entry) -> Entry:
-    """The cell that a cell, attempt or record row is about."""
-    if entry.stage is None or entry.cell is None:
-        raise BadInput(f"{short(entry.id)} is a {entry.kind}, not a cell: see `ledger cells NAME`.")
-    with registry.reading() as reader:
-        return reader.rows_of_cell(entry.stage, entry.cell)[0]
 
 
 def show(registry: Registry, id: str) -> Json:
@@ -61,7 +32,7 @@ def cell_details(registry: Registry, stage: FrozenStage, index: int) -> Json:
     record = next((row for row in later if row.kind == "record"), None)
     ended = [row for row in later if row.kind == "attempt"]
     attempts = [rows.shown(outline, row)["body"] | {"id": row.id} for row in ended]
-    state = record.body["state"] if record else _state_without_record(stage, index, ended)
+    state = record.body["state"] if record else state_without_record(stage, index, ended)
     for claim in claims:
         running = claim["running"] or {}
         is_new = claim["id"] not in {attempt["claim"] for attempt in attempts}
@@ -86,13 +57,6 @@ def cell_details(registry: Registry, stage: FrozenStage, index: int) -> Json:
         "metrics": record.body["metrics"] if record and not stage.hidden else {},
         "attempts": attempts,
     }
-
-
-def _state_without_record(stage: FrozenStage, index: int, attempts: list[Entry]) -> str:
-    retries = [e.seq for e in stage.events if e.kind == "retry" and index in e.body["cells"]]
-    since = max(retries, default=0)
-    spent = sum(row.seq > since and row.body["outcome"] in SPENDS_A_RETRY for row in attempts)
-    return "failed" if spent > stage.spec.retries else "queued"
 
 
 def attempt_of(registry: Registry, id: str, number: int | None) -> Json:

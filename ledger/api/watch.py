@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ledger.api import showing, status
+from ledger.api import finding, showing, status
 from ledger.api.following import Curves, LogTail
 from ledger.canonical import Json
 from ledger.errors import BadInput, VerificationFailed
@@ -95,7 +95,7 @@ class Watch:
 
     def locate(self, cell_id: str) -> tuple[str, int]:
         """A cell's stage and index."""
-        cell = showing.cell_of(self.registry, showing.find(self.registry, cell_id))
+        cell = finding.find_cell(self.registry, cell_id)
         assert cell.stage is not None and cell.cell is not None
         return self.registry.outline().by_seq[cell.stage].id, cell.cell
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ledger.api import showing
+from ledger.api import finding
 from ledger.canonical import Json
 from ledger.errors import BadInput
 from ledger.execution import liveness
@@ -28,7 +28,7 @@ def catch_up(registry: Registry) -> None:
 def collect(registry: Registry, give_up: str | None = None, reason: str | None = None) -> Json:
     collector, given_up = Collector(registry, _PATIENCE_SECONDS), []
     if give_up is not None:
-        claim = showing.find(registry, give_up)
+        claim = finding.find(registry, give_up)
         checked_text(reason or "", "reason")
         with registry.reading() as reader:
             if claim.seq not in {each.claim.seq for each in reader.open_spools()}:

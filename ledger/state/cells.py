@@ -129,3 +129,11 @@ class StageCells:
 
     def table(self) -> Table:
         return planned.table(self.stage.spec, self.cells)
+
+
+def state_without_record(stage: FrozenStage, index: int, attempts: list[Entry]) -> str:
+    """What `StageCells` finds for a cell, from that cell's attempts alone."""
+    retries = [e.seq for e in stage.events if e.kind == "retry" and index in e.body["cells"]]
+    since = max(retries, default=0)
+    spent = sum(row.seq > since and row.body["outcome"] in SPENDS_A_RETRY for row in attempts)
+    return "failed" if spent > stage.spec.retries else "queued"
