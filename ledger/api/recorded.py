@@ -5,47 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from ledger.api import finding
-from ledger.canonical import Json
 from ledger.errors import BadInput
-from ledger.provenance.objects import Objects
 from ledger.registry.registry import Registry
-from ledger.state.outline import FrozenStage, Outline
-from ledger.store.chain import Entry
+from ledger.registry.replays import RecordedCell
 from ledger.wording import listed
-
-
-@dataclass(frozen=True)
-class RecordedCell:
-    stage: FrozenStage
-    rows: list[Entry]
-    """The cell's own row, then its attempts and its record, if it has one."""
-    outline: Outline
-    objects: Objects
-    bundle: str | None = None
-    """The receipt of the bundle that it comes from."""
-
-    @property
-    def cell(self) -> Entry:
-        return self.rows[0]
-
-    @property
-    def record(self) -> Entry | None:
-        return next((row for row in self.rows if row.kind == "record"), None)
-
-    @property
-    def attempts(self) -> list[Json]:
-        return [row.body for row in self.rows if row.kind == "attempt"]
-
-    @property
-    def last_attempt(self) -> Json:
-        """With its environment inline."""
-        last = self.attempts[-1]
-        environment = self.outline.body_of(self.stage.protocol.name, last["environment"])
-        return last | {"environment": environment}
 
 
 def _require_id(id: str, where: str) -> str:

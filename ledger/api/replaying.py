@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ledger.api import recorded
-from ledger.api.recorded import RecordedCell
 from ledger.canonical import Json
 from ledger.errors import BadInput
 from ledger.execution import once, setups, stored_runner
@@ -17,11 +16,10 @@ from ledger.execution.ticket import Setup
 from ledger.provenance.environment import find_python
 from ledger.provenance.hashes import HashCache
 from ledger.provenance.inputs import identify
-from ledger.registry.refusal import Refusal, WayOn
-from ledger.registry.registry import Registry, Transaction
-from ledger.state import agreement
+from ledger.registry import replays
+from ledger.registry.registry import Registry
+from ledger.registry.replays import RecordedCell
 from ledger.state.outline import FrozenStage
-from ledger.store.chain import Entry, can_be_resumed
 from ledger.store.layout import Layout
 from ledger.wording import listed, short, size
 
@@ -59,47 +57,21 @@ def replay_cell(
             require_outside(registry.layout, options.bundle)
             subject = stack.enter_context(recorded.in_bundle(options.bundle, id))
         spec = subject.stage.spec
-        _require_record(registry, subject)
+        replays.require_record(registry, subject)
         setup = _setup(registry, subject, options)
         # A GPU that happens to be here must not change the arithmetic of a CPU cell.
         gpu = options.gpu or (None if subject.last_attempt["environment"]["gpus"] else "none")
         setup = stack.enter_context(once.on_devices(setup, spec, gpu, options.share))
         with registry.writing() as transaction:  # before it runs, so that a kill hides nothing
-            begun = _begin(transaction, subject, setup)
+            begun = replays.begin(transaction, subject, spec.bundled and not setup["bundled"])
         on_start(begun.body)
         params = subject.cell.body["params"]
         attempt = once.run_once(registry.layout, begun.id, setup, params, spec.wall_cap, on_output)
     with registry.writing() as transaction:
-        ended = _end(transaction, subject, begun, attempt)
+        ended = replays.end(transaction, subject, begun, attempt)
         receipt = str(transaction.receipt)
     folder = str(registry.layout.attempt(begun.id, 0).path)
     return begun.body | ended.body | {"id": ended.id, "folder": folder, "receipt": receipt}
-
-
-def _refuse(
-    registry: Registry, subject: RecordedCell, why: str, differences: list[str], way_on: WayOn
-) -> None:
-    with registry.writing():
-        protocol = subject.stage.protocol.name
-        raise Refusal(protocol, "replay", why, differences, [way_on], cell=subject.cell.id)
-
-
-def _require_record(registry: Registry, subject: RecordedCell) -> None:
-    stage, cell = subject.stage, f"cell {short(subject.cell.id)} of {subject.stage.name}"
-    if stage.imported:
-        raise BadInput(f"The {cell} was imported, so there is no frozen code to replay it from.")
-    name = shlex.quote(stage.name)
-    if stage.hidden:
-        why = f"{stage.name} is blind, and a replay would show what it still hides."
-        way_on = ("Finish the stage first", f"ledger worker {name}")
-    elif subject.record is None:
-        why = f"{cell} has no record, so a replay would be a peek at its result."
-        way_on = ("Choose a cell that has one", f"ledger cells {name} --state ok")
-    else:
-        return
-    if subject.bundle:
-        way_on = ("Ask for a bundle of the finished stage", f"ledger export {name} DIR")
-    _refuse(registry, subject, why, [], way_on)
 
 
 def _setup(registry: Registry, subject: RecordedCell, options: ReplayOptions) -> Setup:
@@ -124,7 +96,9 @@ def _setup(registry: Registry, subject: RecordedCell, options: ReplayOptions) ->
             bundle = f" --bundle {shlex.quote(str(options.bundle))}" if options.bundle else ""
             again = f"ledger replay {short(subject.cell.id)}{bundle} --input {name}=PATH"
             why = f"the input {name} is not what {stage.name} froze."
-            _refuse(registry, subject, why, [hashes_line], ("Say where the frozen one is", again))
+            replays.refuse(
+                registry, subject, why, [hashes_line], ("Say where the frozen one is", again)
+            )
     if spec.bundled and not stored_runner.is_installed(spec.runner, tree):
         return stored_runner.from_stored_source(setup, registry.objects)
     return setup
@@ -139,65 +113,3 @@ def _require_inputs_given(stage: FrozenStage, options: ReplayOptions) -> None:
     if lacking:
         lead = "A bundle holds only the hashes of its inputs. Say where your copies are:"
         raise BadInput("\n".join([lead, *lacking]))
-
-
-def _place_in(transaction: Transaction, subject: RecordedCell) -> FrozenStage | str:
-    """The stage, if this ledger has it, so that its verdict shows the replay; else the name."""
-    return transaction.outline.stage_with_id(subject.stage.id) or subject.stage.protocol.name
-
-
-def _begin(transaction: Transaction, subject: RecordedCell, setup: Setup) -> Entry:
-    stage, about = subject.stage, _place_in(transaction, subject)
-    assert subject.record is not None
-    origin = f", from the bundle at {subject.bundle[:20]}" if subject.bundle else ""
-    begun = transaction.event(
-        "replay",
-        about,
-        cell=subject.cell.id,
-        of_record=subject.record.id,
-        stage_name=stage.spec.name,
-        runner=stage.spec.runner,
-        params=subject.cell.body["params"],
-        tree=stage.revision["tree"],
-        from_stored_source=stage.spec.bundled and not setup["bundled"],
-        bundle=subject.bundle,
-        opens=stage.spec.opens,
-        summary=f"cell {short(subject.cell.id)} begun{origin}",
-    )
-    for name in stage.spec.opens:
-        sha256 = stage.inputs[name]["sha256"]
-        transaction.event("opening", about, input=name, sha256=sha256, replay=begun.id)
-    return begun
-
-
-def _end(transaction: Transaction, subject: RecordedCell, begun: Entry, attempt: Json) -> Entry:
-    assert subject.record is not None
-    record, original = subject.record.body, subject.last_attempt
-    result = attempt.pop("record", {"state": attempt["outcome"]})
-    compared = []
-    if "metrics" in result:
-        declared = subject.stage.spec.metrics
-        compared = agreement.of_metrics(record["metrics"], result["metrics"], declared)
-    replayed = {
-        "recorded_state": record["state"],
-        "state": result["state"],
-        "metrics": compared,
-        "files": agreement.of_files(original, attempt),
-        "circumstances": agreement.of_circumstances(original, attempt),
-        "record_may_have_resumed": any(map(can_be_resumed, subject.attempts)),
-    }
-    identical = result["state"] == record["state"] and all(
-        each["identical"] for each in compared if each["declared"]
-    )
-    attempt["environment"] = transaction.once(subject.stage.protocol.name, attempt["environment"])
-    summary = agreement.summary(record["state"], result["state"], compared)
-    return transaction.event(
-        "replay",
-        _place_in(transaction, subject),
-        **attempt,
-        run=begun.id,
-        cell=subject.cell.id,
-        identical=identical,
-        replayed=replayed,
-        summary=f"cell {short(subject.cell.id)}: {summary}",
-    )
