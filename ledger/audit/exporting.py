@@ -13,7 +13,7 @@ from ledger.audit.bundle import evidence_in
 from ledger.audit.contents import CHAIN, CONTENTS, Contents, Omissions
 from ledger.audit.evidence import Evidence
 from ledger.audit.files import Vouched
-from ledger.audit.publishing import Draft
+from ledger.audit.publishing import Publication
 from ledger.audit.sealed import Sealed
 from ledger.audit.stored import WHOLE_LEDGER
 from ledger.canonical import Json
@@ -40,8 +40,8 @@ def export(
         None if all_artifacts else LARGEST_ARTIFACT,
         derived.pyarrow() if parquet else None,
     )
-    with Draft(destination) as draft:
-        written = bag.Bag(draft.folder / "bag")
+    with Publication(destination) as publication:
+        written = bag.Bag(publication.folder / "bag")
         with distrusting(OF_A_LEDGER):
             auditor = _Payload(
                 source, contents, written, Sealed(registry.outline(), source)
@@ -54,14 +54,18 @@ def export(
             written.add(derived.PARQUET, [report.parquet(evidence)])
         written.seal(contents.receipt)
         if destination.suffix.lower() == ".zip":
-            archive = draft.folder / "bag.zip"
+            archive = publication.folder / "bag.zip"
             written.zip_to(archive, f"{name.replace('/', '-')}-audit")
             written.size = archive.stat().st_size
-            draft.publish_file(archive)
+            publication.publish_file(archive)
         else:
-            draft.publish_folder(written.folder, written.hashes)
+            publication.publish_folder(written.folder, written.hashes)
     kept = {key: findings[key] for key in ("receipt", "stages", "remarks")}
-    place = {"path": str(draft.destination), "files": len(written.hashes), "bytes": written.size}
+    place = {
+        "path": str(publication.destination),
+        "files": len(written.hashes),
+        "bytes": written.size,
+    }
     return {"name": name, "protocols": contents.protocols} | place | kept
 
 

@@ -18,7 +18,7 @@ _PREFIX = ".ledger-export-"
 _MARK = "CACHEDIR.TAG"  # locked while its export lives; it also keeps the draft out of snapshots
 
 
-class Draft:
+class Publication:
     """A hidden folder beside the destination. The next export there removes a killed one's."""
 
     def __init__(self, destination: Path) -> None:

@@ -25,7 +25,7 @@ _BYTECODE = "__pycache__"
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Contents:
     files: Json
     links: dict[str, str]
     folders: frozenset[str]
@@ -56,15 +56,15 @@ class View:
         self._stamps: dict[str, Stamp] = {}
 
     def build(self) -> None:
-        layout = self._layout
+        contents = self._contents
         self.remove()
         self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            for name in sorted(layout.folders):
+            for name in sorted(contents.folders):
                 os.mkdir(disk.join(self._draft, name))
-            for name in layout.files:
+            for name in contents.files:
                 self._copy(name, f"{self._draft}/{name}")
-            for name, target in layout.links.items():
+            for name, target in contents.links.items():
                 os.symlink(target, f"{self._draft}/{name}")
             os.rename(self._draft, self._top)
         finally:
@@ -92,7 +92,7 @@ class View:
         disk.remove(self._top)
 
     @cached_property
-    def _layout(self) -> _Layout:
+    def _contents(self) -> _Contents:
         manifest: Json = {"files": {}, "links": {}}
         if self._tree is not None:
             manifest = read_manifest(self._objects, self._tree)
@@ -118,10 +118,10 @@ class View:
                 )
             inputs[name] = str(source)
             folders.update(above)
-        return _Layout(files, frozen_links | inputs, frozenset(folders))
+        return _Contents(files, frozen_links | inputs, frozenset(folders))
 
     def _copy(self, name: str, path: str) -> None:
-        sha, size, executable = self._layout.files[name]
+        sha, size, executable = self._contents.files[name]
         mode = 0o777 if executable else 0o666
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.writelines(self._objects.read(sha))
@@ -130,10 +130,10 @@ class View:
         os.utime(path, (_date(sha), _date(sha)))
 
     def _remember(self) -> None:
-        folders = [disk.join(self._top, name) for name in self._layout.folders]
+        folders = [disk.join(self._top, name) for name in self._contents.folders]
         for path in folders:
             os.utime(path, (_LONG_AGO, _LONG_AGO))
-        paths = folders + [f"{self._top}/{name}" for name in self._layout.files]
+        paths = folders + [f"{self._top}/{name}" for name in self._contents.files]
         self._stamps = {path: stamp(os.lstat(path)) for path in paths}
 
     def untouched(self) -> bool:
@@ -148,27 +148,27 @@ class View:
 
     def _inspect(self) -> tuple[set[str], list[str], list[str]]:
         """Sort the view's entries: as built, made by the attempt, and neither."""
-        layout = self._layout
+        contents = self._contents
         intact, made, litter = set(), [], []
         for name, status in disk.walk(self._top, stop_at=_BYTECODE):
             path = disk.join(self._top, name)
             if stat.S_ISDIR(status.st_mode):
-                if name in layout.folders:
+                if name in contents.folders:
                     intact.add(name)
                 elif os.path.basename(name) != _BYTECODE:
                     litter.append(name)
             elif name and stat.S_ISLNK(status.st_mode):
-                if os.readlink(path) == layout.links.get(name):
+                if os.readlink(path) == contents.links.get(name):
                     intact.add(name)
                 else:
                     made.append(name)
             elif name and stat.S_ISREG(status.st_mode):
-                if name in layout.files and self._as_built(name, status):
+                if name in contents.files and self._as_built(name, status):
                     intact.add(name)
                     continue
                 if not status.st_mode & stat.S_IRUSR:
                     os.chmod(path, status.st_mode | stat.S_IRUSR)
-                sha, size, _ = layout.files.get(name, (None, None, None))
+                sha, size, _ = contents.files.get(name, (None, None, None))
                 only_touched = status.st_size == size and hash_file(path) == sha
                 (litter if only_touched else made).append(name)
             else:
@@ -178,26 +178,26 @@ class View:
     def _as_built(self, name: str, status: os.stat_result) -> bool:
         if self._stamps:
             return stamp(status) == self._stamps[f"{self._top}/{name}"]
-        sha, size, executable = self._layout.files[name]
+        sha, size, executable = self._contents.files[name]
         owner = 0o700 if executable else 0o600
         found = (status.st_size, status.st_mtime, status.st_mode & stat.S_IRWXU, status.st_nlink)
         return found == (size, _date(sha), owner, 1)
 
     def _restore(self, intact: set[str], litter: list[str]) -> None:
-        layout = self._layout
+        contents = self._contents
         for name in litter:
             disk.remove(disk.join(self._top, name))
         if "" not in intact:
             self.build()
             return
-        for name in sorted(layout.folders - intact):
+        for name in sorted(contents.folders - intact):
             os.mkdir(f"{self._top}/{name}")
         disk.remove(self._draft)
-        for name in layout.files.keys() - intact:
+        for name in contents.files.keys() - intact:
             self._copy(name, self._draft)
             os.rename(self._draft, f"{self._top}/{name}")
-        for name in layout.links.keys() - intact:
-            os.symlink(layout.links[name], f"{self._top}/{name}")
+        for name in contents.links.keys() - intact:
+            os.symlink(contents.links[name], f"{self._top}/{name}")
         self._remember()
 
 
