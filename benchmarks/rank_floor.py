@@ -1,7 +1,7 @@
 """Times a rank-floor unit beside motco 0.10.0, on one thread, and checks that they agree.
 
-    python -m venv /tmp/motco && /tmp/motco/bin/pip install motco==0.10.0
-    python benchmarks/rank_floor.py /tmp/motco/bin/python intersim_reference.npz
+    python -m venv motco-env && motco-env/bin/pip install motco==0.10.0
+    python benchmarks/rank_floor.py motco-env/bin/python intersim_reference.npz
 
 motco is under the GPL, so it runs in its own environment, through its public API. A round costs it
 about half a minute. Times are CPU seconds, without imports or the setup that a process does once.

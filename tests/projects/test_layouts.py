@@ -33,20 +33,20 @@ def test_a_subfolder_with_a_submodule_links_and_a_huge_ignored_folder(project):
     (library / "part.txt").write_text("submodule")
     for step in (["init"], ["add", "."], ["commit", "-m", "First"]):
         project.git("-C", library, *step)
-    project.write("shared/config.txt", "above")
+    project.write("common/config.txt", "above")
     project.write(".gitignore", "data/")
     os.truncate(project.write("data/images.bin", ""), 100 * 10**9)
-    files = ["../../shared/config.txt", "linked/config.txt", "../../vendor/part.txt"]
+    files = ["../../common/config.txt", "linked/config.txt", "../../vendor/part.txt"]
     project.study(READS, params={"files": files}, seeds={"seed": 1})
     folder = project.write("expériences/run one/.keep", "").parent
     for name in ("train.py", "study.yaml"):
         (project.path / name).rename(folder / name)
-    (folder / "linked").symlink_to("../../shared")
+    (folder / "linked").symlink_to("../../common")
     committed(project)
     project.git("-c", "protocol.file.allow=always", "submodule", "add", library, "vendor")
     project.ledger("init", "--bare")
     assert "data" in project.ledger("freeze", "study.yaml", cwd=folder).stdout
-    for name in ("shared", "vendor"):
+    for name in ("common", "vendor"):
         shutil.rmtree(project.path / name)
     project.ledger("worker")
     assert scores(project) == ["above above submodule"]
