@@ -19,6 +19,7 @@ from ledger.execution.executor import device_of
 from ledger.execution.local import LocalExecutor, fault_of
 from ledger.execution.setups import Setups, jobs_of, usable_cores
 from ledger.execution.ticket import CRASHES_IN_A_ROW, Summary, Ticket, crash_streak
+from ledger.execution.workspace import threads_asked
 from ledger.provenance.environment import find_python
 from ledger.provenance.gpu import Gpu
 from ledger.registry import claims
@@ -166,7 +167,7 @@ class Worker:
         ours = {slot.executor.name for slot in self._slots if slot.executor}
         others = [name for name in locks.names(layout, "executor") if name not in ours]
         running = len(self._slots) + sum(locks.is_held(layout, name) for name in others)
-        self._cores = max(usable_cores() // running, 1)
+        self._cores = threads_asked() or max(usable_cores() // running, 1)
 
     def _owns(self, claim: Entry) -> bool:
         return bool(claim.body.get("worker") == self._name)

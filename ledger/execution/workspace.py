@@ -23,6 +23,12 @@ FURTHER_ARTIFACTS = "ledger-further-artifacts.jsonl"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
+def threads_asked() -> int | None:
+    """What a user who has taken charge of threads gives each cell."""
+    given = (os.environ.get(name, "") for name in _THREAD_VARIABLES)
+    return max((int(count) for count in given if count.isdecimal()), default=None)
+
+
 class Workspace:
     def __init__(self, scratch: Path, setup: Setup) -> None:
         self.scratch = scratch

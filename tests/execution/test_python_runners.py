@@ -225,3 +225,10 @@ def test_jobs_share_the_cores_between_them(project):
     file = project.study("return {'score': os.environ['OPENBLAS_NUM_THREADS']}")
     project.ledger("run", file, "--jobs", 512)
     assert metric(project, "score") == ["1"] * 3
+
+
+def test_a_users_own_thread_count_stands_and_is_what_is_charged(project):
+    file = project.study("return {'score': os.environ['OMP_NUM_THREADS']}", seeds={"seed": 1})
+    project.env = {key: value for key, value in project.env.items() if "_THREADS" not in key}
+    project.ledger("run", file, env={"OMP_NUM_THREADS": "7"})
+    assert metric(project, "score") == ["7"] and project.attempts()[0][0]["cores"] == 7
