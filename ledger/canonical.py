@@ -52,7 +52,8 @@ def dumps(value: Any) -> str:
 
 
 def loads(text: str) -> Any:
-    return _decode_tagged(text) if FLOAT_TAG in text else _decode_plain(text)
+    has_tags = "$" in text and FLOAT_TAG in text  # one character is found many times faster
+    return _decode_tagged(text) if has_tags else _decode_plain(text)
 
 
 def digest(value: Any) -> str:

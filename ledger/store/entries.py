@@ -16,7 +16,7 @@ from ledger.store.chain import GENESIS, Entry, Receipt, link, scope
 from ledger.store.database import Database
 from ledger.store.schema import FOUND_BY_HASH, IN_OUTLINE, entries
 
-PAGE = 5_000  # rows to a read, so that a long scan never holds up a writer
+PAGE = 2_000  # rows to a read: few enough to stay in the cache, and never to hold up a writer
 
 column = entries.c
 _ROWS = select(
@@ -79,9 +79,9 @@ def scan(
     while True:
         if isinstance(source, Database):
             with source.reading() as connection:
-                rows = connection.execute(query, {"after": after}).all()
+                rows = _tuples(connection, query, after=after)
         else:
-            rows = source.execute(query, {"after": after}).all()
+            rows = _tuples(source, query, after=after)
         if rows:
             yield _decode(rows)
         if len(rows) < PAGE:
@@ -90,7 +90,13 @@ def scan(
 
 
 def _fetch(connection: Connection, query: Select[Any], **parameters: Any) -> list[Entry]:
-    return _decode(connection.execute(query, parameters).all())
+    return _decode(_tuples(connection, query, **parameters))
+
+
+def _tuples(connection: Connection, query: Select[Any], **parameters: Any) -> Sequence[Any]:
+    """The driver's own rows: SQLAlchemy's wrappers would add a fifth to a long read."""
+    with connection.execute(query, parameters) as result:
+        return result.cursor.fetchall()
 
 
 def _decode(rows: Sequence[Any]) -> list[Entry]:
