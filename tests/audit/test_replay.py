@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 import signal
 import sys
@@ -115,7 +116,8 @@ def test_what_is_not_known_yet_is_refused_and_nothing_runs(study, stage, why):
         replay(study, stage)
     assert study.rows("refusal")[-1]["body"]["request"] == "replay"
     assert sorted(study.api.registry.layout.attempts.iterdir()) == folders
-    assert "11.5" not in json.dumps(study.api.history(everything=True))
+    hidden_score = r"(?<!\d)11\.5(?!\d| ms)"  # not within a time or a duration
+    assert not re.search(hidden_score, json.dumps(study.api.history(everything=True)))
 
 
 def test_inputs_must_be_the_frozen_ones(study):
