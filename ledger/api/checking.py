@@ -20,7 +20,7 @@ from ledger.registry import amendments
 from ledger.registry.draft import Draft, Materials
 from ledger.registry.refusal import Refusal
 from ledger.registry.registry import Registry
-from ledger.starting import power
+from ledger.starting import oversights, power
 from ledger.store.chain import Entry
 from ledger.store.layout import Layout
 
@@ -35,7 +35,7 @@ def check(
         spare = Layout(Path(folder))
         materials = Materials(file, layout, Objects(spare.objects), HashCache(layout.hash_cache))
         draft = Draft.read(materials, runner_check(registry, spare, python))
-        remarks, refusal = draft.remarks(), None
+        remarks, refusal = [*oversights.of_protocol(draft.protocol), *draft.remarks()], None
         # The rules also hold among a file's own stages, so without a ledger ask an empty one.
         with closing(registry or Registry.create(spare)) as asked, asked.reading() as reader:
             events = reader.outline.events(draft.protocol.name)

@@ -15,6 +15,8 @@ from ledger.registry import actions, freezing
 from ledger.registry import drift as drifting
 from ledger.registry.draft import Draft, Materials, RunnerCheck
 from ledger.registry.registry import Registry
+from ledger.starting import oversights
+from ledger.starting.template import UNSET
 from ledger.store.layout import Layout
 
 
@@ -33,7 +35,10 @@ def freeze(registry: Registry, file: Path, python: str | None, reuse: str | None
         actions.checked_text(reuse, "reason")
     draft = read(registry, file, python)
     working.catch_up(registry)  # a dead claim must not pass for a live one
-    return freezing.freeze(registry, draft, reuse)
+    frozen = freezing.freeze(registry, draft, reuse)
+    if frozen["changed"]:
+        frozen["remarks"] += oversights.of_protocol(draft.protocol)
+    return frozen
 
 
 def drift(registry: Registry, name: str) -> list[str]:
@@ -59,6 +64,8 @@ def runner_check(registry: Registry | None, workplace: Layout, python: str | Non
     interpreter: Callable[[], str] = cache(lambda: find_python(python))
 
     def check(materials: Materials, protocol: Protocol, stage: Stage) -> str | None:
+        if unset := [key for key, value in stage.params.items() if value == UNSET]:
+            return f"give {', '.join(unset)} a value in `params`, in place of {UNSET}"
         needed = [*(protocol.code or ()), *(each.path for each in protocol.inputs.values())]
         if not all((materials.folder / path).exists() for path in needed):
             return None  # a fault already, and the import may depend on it
@@ -80,12 +87,18 @@ def runner_check(registry: Registry | None, workplace: Layout, python: str | Non
     return check
 
 
-def _explained(stage: Stage, error: str, python: str) -> str:
-    if stage.run is None:
-        return f"the command cannot start: {error}"
+def lacking_torch(stage: Stage, error: str, python: str) -> str | None:
     if stage.bundled and "No module named 'torch" in error:
         return (
             f"{stage.run} needs PyTorch in {python}: install prereg-ledger with the extra `torch`"
         )
-    advice = "Cells run in that Python; --python chooses another."
-    return f"{stage.run} does not import from the snapshot with {python}. {advice}\n{error}"
+    return None
+
+
+def _explained(stage: Stage, error: str, python: str) -> str:
+    if stage.run is None:
+        return f"the command cannot start: {error}"
+    return lacking_torch(stage, error, python) or (
+        f"{stage.run} does not import from the snapshot with {python}. "
+        f"Cells run in that Python; --python chooses another.\n{error}"
+    )

@@ -19,8 +19,10 @@ from ledger.protocol.model import Protocol, Stage
 from ledger.provenance.environment import find_python
 from ledger.registry import exposure
 from ledger.registry.registry import Registry
+from ledger.starting import oversights
 
 _FIRST_SUBSTITUTE = 900_001
+_ENDING_BYTES = 1_000  # enough for the last lines of a traceback
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,15 @@ def try_cell(
     params = _params(registry, protocol, stage, options.settings)
     inputs = {name: each for name, each in draft.inputs(stage).items() if not each["sealed"]}
     place, tree = draft.materials.place(protocol, stage), draft.snapshot(stage).tree
-    setup = setups.setup_of(layout, stage, tree, place, inputs, find_python(options.python))
+    python = find_python(options.python)
+    setup = setups.setup_of(layout, stage, tree, place, inputs, python)
+    ending = bytearray()
+
+    def relay(output: bytes) -> None:
+        ending.extend(output)
+        del ending[:-_ENDING_BYTES]
+        on_output(output)
+
     with once.on_devices(setup, stage, options.gpu, options.share) as setup:
         # On record before it runs, so that killing it hides nothing.
         with registry.writing() as transaction:
@@ -64,11 +74,17 @@ def try_cell(
                 revision=transaction.once(protocol.name, draft.revision(stage)),
             )
         on_start(begun.body)
-        attempt = once.run_once(layout, begun.id, setup, params, stage.wall_cap, on_output)
+        attempt = once.run_once(layout, begun.id, setup, params, stage.wall_cap, relay)
     with registry.writing() as transaction:
         attempt["environment"] = transaction.once(protocol.name, attempt["environment"])
         ended = transaction.event("tried", protocol.name, run=begun.id, **attempt)
+    remarks = [*oversights.of_protocol(protocol), *draft.remarks()]
+    error = ending.decode(errors="replace") + attempt.get("error", "")
+    if "record" not in attempt and "No module named" in error:
+        elsewhere = f"Cells run in {python}; --python chooses another."
+        remarks.append(drafting.lacking_torch(stage, error, python) or elsewhere)
     return attempt | {
+        "remarks": remarks,
         "id": ended.id,
         "stage": stage.name,
         "params": params,

@@ -56,7 +56,7 @@ def _power(power: Json) -> None:
     )
     say(bold(f"How often the gates of {power['stage']} would pass"))
     studies = f"{power['rounds']:,} simulated studies with a normal {power['metric']}"
-    say(f"  {studies}; effect: {effects or 'none'}")
+    say(f"  {studies} around {power['baseline']:g} (--baseline); effect: {effects or 'none'}")
     rows = [
         [name, *(f"{share:.0%}" for share in shares.values())]
         if shares["without"] is not None

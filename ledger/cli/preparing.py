@@ -119,6 +119,8 @@ def try_(file: Path, as_json: bool, **choices: Any) -> int:
     )
     if as_json:
         output.document(tried)
+    for remark in tried["remarks"]:
+        say(remark, err=True)
     if "record" not in tried:
         last_line = tried.get("error", "").rpartition("\n")[2]
         output.complain(f"The attempt ended as {tried['outcome']}. {last_line}")
@@ -130,7 +132,7 @@ def try_(file: Path, as_json: bool, **choices: Any) -> int:
         if "artifacts" in tried:
             say(f"{counted(len(tried['artifacts']), 'artifact')} in {tried['folder']}")
         whole = wording.duration(seconds * tried["cells"])
-        say(dim(f"At this pace, {counted(tried['cells'], 'cell')} take {whole} on one job."))
+        say(dim(f"At this pace, {counted(tried['cells'], 'cell')} would take {whole} on one job."))
     return 0
 
 

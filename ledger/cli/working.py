@@ -64,7 +64,10 @@ def _work(ledger: Ledger, **choices: Any) -> int:
         for number, handler in before.items():
             signal.signal(number, handler)
     if received:
-        gently = "Stopped. Unfinished cells are back in the queue, with no retry spent."
+        gently = (
+            "Stopped. Unfinished cells are back in the queue, with no retry spent.\n"
+            "`ledger worker` goes on from here."
+        )
         say(
             gently if len(received) == 1 else "Killed. The next worker recovers its cells.",
             err=True,

@@ -83,6 +83,7 @@ def estimate(protocol: Protocol, assumed: Assumptions) -> Json:
         "stage": stage.name,
         "metric": metric,
         "rounds": rounds,
+        "baseline": assumed.baseline,
         "effects": [{"where": where, "size": size} for where, size in effects],
         # A gate on another metric, on wall time or on an earlier stage has nothing to read.
         "gates": {name: shares([p] * computable[p]) for p, (name, _) in enumerate(stage.gates)},

@@ -18,7 +18,11 @@ _METRIC_WORD = re.compile(
     r"|estimate|power|coverage|bias|bleu)(?![a-z])"
 )
 # A label, then a value that is filled in: "Accuracy: {:.1f}", "loss=%f", "mse: $value", "f1:", x
-_LABEL = re.compile(r"""([A-Za-z][A-Za-z0-9_/]*(?: [A-Za-z][A-Za-z0-9_/]*){0,2}) ?[:=] ?[{%$"']""")
+_LABEL = re.compile(
+    r"""([A-Za-z][A-Za-z0-9_/]*(?: [A-Za-z][A-Za-z0-9_/]*){0,2}) ?[:=] *(?=[{%$"'])"""
+    r"(?P<fraction>(?:\{[^{}]*\}|%d) ?/ ?[{%])?"
+)
+_READS = re.compile(r"(?i)dataset|load|read")
 _PRINTS = re.compile(r"\b(print\w*|echo|cat|sprintf|message|info|log|write)\b")
 _NUMBER = r"([-+.\w]*\w)"
 
@@ -41,6 +45,8 @@ class Script:
     options: list[Option] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     """Switches, and options without a plain default."""
+    read_paths: list[str] = field(default_factory=list)
+    """Text that it hands to something that reads data."""
     patterns: dict[str, str] = field(default_factory=dict)
     result_file: str | None = None
     result_keys: list[str] = field(default_factory=list)
@@ -61,7 +67,9 @@ def read(path: Path) -> Script:
     else:
         text = path.read_text(errors="replace")
         script.options = _positional_options(text)
-        script.patterns = _patterns(filter(_PRINTS.search, text.splitlines()))
+        # Only what follows the word is printed: `error=$(echo ... | bc)` prints no "error=".
+        printing = filter(None, map(_PRINTS.search, text.splitlines()))
+        script.patterns = _patterns(word.string[word.end() :] for word in printing)
     return script
 
 
@@ -70,13 +78,14 @@ def _identifier(text: str) -> str:
 
 
 def _patterns(statements: Iterator[str]) -> dict[str, str]:
-    labels = (
-        match[1]
-        for statement in statements
-        for match in _LABEL.finditer(re.sub(r"\\[nrt]", "|", statement))
-    )
-    found = dict.fromkeys(label for label in labels if _METRIC_WORD.search(label))
-    return {_identifier(label).lower(): rf"\b{label} ?[:=]\s*{_NUMBER}" for label in found}
+    patterns = {}
+    for statement in statements:
+        for label, fraction in _LABEL.findall(re.sub(r"\\[nrt]", "|", statement)):
+            if _METRIC_WORD.search(label):
+                # "Accuracy: 9800/10000" gives 9800, which must not pass for a share.
+                name = _identifier(label).lower() + ("_count" if fraction else "")
+                patterns[name] = rf"\b{label} ?[:=]\s*{_NUMBER}"
+    return patterns
 
 
 def _positional_options(text: str) -> list[Option]:
@@ -111,7 +120,10 @@ def _read_python(path: Path, tree: ast.Module, script: Script) -> None:
         if name.rpartition(".")[2] in ("add_argument", "option"):
             _add_option(call, script)
         elif name == "hydra.main":
-            script.options += _hydra_options(path.parent, call)
+            _read_hydra(path.parent, call, script)
+        elif _READS.search(name):
+            given = [*call.args[:1], *(each.value for each in call.keywords if each.arg == "root")]
+            script.read_paths += [text for text in map(_literal, given) if isinstance(text, str)]
     for function in tree.body:
         if isinstance(function, ast.FunctionDef) and ast.unparse(function.args).startswith("cell"):
             script.function = f"{path.stem}:{function.name}"
@@ -159,23 +171,44 @@ def _add_option(call: ast.Call, script: Script) -> None:
         script.others.append(flag)
 
 
-def _hydra_options(folder: Path, decorator: ast.Call) -> list[Option]:
+def _read_hydra(folder: Path, decorator: ast.Call, script: Script) -> None:
+    given = {keyword.arg: _literal(keyword.value) for keyword in decorator.keywords}
+    folder /= given.get("config_path") or ""
+    settings = _hydra_file(folder, str(given.get("config_name")))
+    defaults = settings.get("defaults")
+    for entry in defaults if isinstance(defaults, list) else ():
+        for group, choice in entry.items() if isinstance(entry, dict) else ():
+            if not (isinstance(choice, str) and "${" not in choice) or group == "hydra":
+                continue
+            if (folder / str(group)).is_dir():
+                name = _identifier(group)
+                script.options.append(Option(name, f"{group}={{{name}}}", choice, choice == "???"))
+                # Passing a group's own settings would hold them fixed across its choices.
+                inner = _hydra_file(folder / group, choice)
+                for option in _overrides(inner, f"{group.replace('/', '.')}."):
+                    if option.name == "seed":
+                        script.options.append(option)
+                    else:
+                        script.others.append(option.word.partition("{")[0])
+    script.options += _overrides(settings, "")
+
+
+def _hydra_file(folder: Path, name: str) -> dict[Any, Any]:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
-    given = {keyword.arg: _literal(keyword.value) for keyword in decorator.keywords}
-    name = str(given.get("config_name")).removesuffix(".yaml")
     try:
-        settings = YAML(typ="safe").load(folder / (given.get("config_path") or "") / f"{name}.yaml")
+        settings = YAML(typ="safe").load(folder / f"{name.removesuffix('.yaml')}.yaml")
     except (OSError, YAMLError):
-        return []
+        return {}
+    return settings if isinstance(settings, dict) else {}
 
-    def scalars(mapping: Any, prefix: str) -> Iterator[Option]:
-        for key, value in mapping.items() if isinstance(mapping, dict) else ():
-            if isinstance(value, dict) and key != "hydra":
-                yield from scalars(value, f"{prefix}{key}.")
-            elif isinstance(value, (int, float, str)) and "${" not in str(value):
-                own = "seed" if key == "seed" else _identifier(f"{prefix}{key}")
-                yield Option(own, f"{prefix}{key}={{{own}}}", value, required=value == "???")
 
-    return list(scalars(settings, ""))
+def _overrides(settings: dict[Any, Any], prefix: str) -> Iterator[Option]:
+    for key, value in settings.items():
+        is_plain = isinstance(value, (int, float, str)) and "${" not in str(value)
+        if isinstance(value, dict) and key != "hydra":
+            yield from _overrides(value, f"{prefix}{key}.")
+        elif (is_plain and not str(key).startswith("_")) or (key == "seed" and value is None):
+            name = "seed" if key == "seed" else _identifier(f"{prefix}{key}")
+            yield Option(name, f"{prefix}{key}={{{name}}}", value, required=value == "???")

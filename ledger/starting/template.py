@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 import textwrap
@@ -12,6 +13,8 @@ from typing import Any
 
 from ledger.starting.scripts import Option, Script
 
+QUESTION = "What do you want to find out?"
+UNSET = "CHANGE_ME"
 _DATA_OPTION = re.compile(r"data|input|corpus|train_|test_|val_")
 _TAKEN = ("state", "revision", "environment", "device", "wall_seconds", "attempts")
 
@@ -21,7 +24,7 @@ def protocol_text(name: str, script: Script, folder: Path, schema: str) -> str:
         f"# yaml-language-server: $schema={schema}",
         "# A draft from the script's text. Edit it, run `ledger try`, and then `ledger run`.",
         f"name: {_yaml(name)}",
-        "question: What do you want to find out?",
+        f"question: {QUESTION}",
         "# limits: [What this study cannot show. It is printed with every verdict.]",
         "# code: [src/]    # default: the whole git work tree, else this folder",
         *_inputs(script, folder),
@@ -38,17 +41,17 @@ def _yaml(value: Any) -> str:
 
 
 def _inputs(script: Script, folder: Path) -> Iterator[str]:
-    found = [
-        option
-        for option in script.options
-        if _DATA_OPTION.search(option.name)
-        and isinstance(option.default, str)
-        and option.default.strip("./")
-        and (folder / option.default).exists()
-    ]
+    named = [(each.name, each.default) for each in script.options if _DATA_OPTION.search(each.name)]
+    paths = dict.fromkeys(path for path in script.read_paths if os.path.exists(folder / path))
+    named += [(f"data_{n}" if n > 1 else "data", p) for n, p in enumerate(paths, 1)]
+    found: dict[str, str] = {}
+    for name, path in named:
+        is_there = isinstance(path, str) and path.strip("./") and os.path.exists(folder / path)
+        if is_there and not any(Path(path).is_relative_to(earlier) for earlier in found.values()):
+            found.setdefault(name, path)
     if found:
         yield "inputs:    # hashed at the freeze and linked, never copied"
-        yield from (f"  {option.name}: {_yaml(option.default)}" for option in found)
+        yield from (f"  {name}: {_yaml(path)}" for name, path in found.items())
     else:
         yield "# inputs: {data: data/}    # data is hashed at the freeze and linked, never copied"
 
@@ -65,7 +68,8 @@ def _stage(script: Script) -> Iterator[str]:
         for line in textwrap.wrap(glued, 90, break_on_hyphens=False, break_long_words=False):
             yield "  " + line.replace("\0", " ")
         if script.others:
-            yield f"# The script also takes: {' '.join(' '.join(script.others).split())}"
+            also = f"The script also takes: {' '.join(script.others)}"
+            yield from (f"# {line}" for line in textwrap.wrap(also, 90, break_on_hyphens=False))
     if settings and not script.function:
         yield "params:    # the script's defaults; move one to `grid`, as a list, to compare levels"
         yield from map(_setting, settings)
@@ -84,7 +88,7 @@ def _stage(script: Script) -> Iterator[str]:
 
 def _setting(option: Option) -> str:
     if option.required and option.default in (None, "", "???"):
-        return f"  {option.name}: CHANGE_ME    # the script requires it"
+        return f"  {option.name}: {UNSET}    # the script requires it"
     return f"  {option.name}: {_yaml(option.default)}"
 
 

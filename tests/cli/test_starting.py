@@ -36,6 +36,7 @@ SCRIPTS = {
     "my model.sh": """
         SCALE=${1:-1}
         SEED="$2"
+        error=$(echo "$SCALE")
         echo "rmse: $((SCALE * SEED))"
     """,
     "function.py": """
@@ -71,6 +72,57 @@ def test_a_hydra_app_is_drafted_with_overrides_beside_its_configuration(project)
     assert stage.params == {"optimizer_lr": 0.1}
 
 
+def test_a_hydra_apps_groups_are_parameters_and_their_settings_are_left_to_them(project):
+    project.write("app.py", "@hydra.main(config_path='conf', config_name='all')\ndef f(c): 0")
+    project.write(
+        "conf/all.yaml", "defaults: [_self_, model: small, override hydra/launcher: x]\nseed: null"
+    )
+    project.write("conf/model/small.yaml", "_target_: nets.Net\nwidth: 8\nseed: 0")
+    project.ledger("init", "app.py")
+    stage = load(project.path / "app.yaml").protocol.stages["main"]
+    assert stage.command[2:] == ["model={model}", "model.seed={seed}", "seed={seed}"]
+    assert stage.params == {"model": "small"}
+    assert "also takes: model.width=\n" in (project.path / "app.yaml").read_text()
+
+
+def test_a_draft_declares_the_data_that_a_script_names_and_calls_a_count_a_count(project):
+    script = """
+        first, second = datasets.Digits('../data'), datasets.Digits(root='../data')
+        torch.load('missing.pt'), os.makedirs('out')
+        print('Accuracy: {}/{}'.format(right, total))
+    """
+    for name, text in {"src/main.py": script, "src/out/x": "", "data/x": ""}.items():
+        project.write(name, text)
+    project.ledger("init", "src/main.py")
+    protocol = load(project.path / "src/main.yaml").protocol
+    assert {name: each.path for name, each in protocol.inputs.items()} == {"data": "../data"}
+    assert protocol.stages["main"].metrics == ["accuracy_count"]
+
+
+def test_a_required_value_that_was_never_filled_in_is_not_frozen(project):
+    project.write("sample.sh", 'size=$1\necho "error: $size"')
+    project.ledger("init", "sample.sh")
+    assert "give size a value" in project.ledger("freeze", "sample.yaml", code=2).stderr
+    tried = project.json("try", "sample.yaml", "--set", "size=4")
+    assert tried["record"]["metrics"] == {"error": 4}
+    assert any("`question` is still the draft's" in remark for remark in tried["remarks"])
+
+
+def test_a_condition_that_never_reaches_the_program_is_pointed_out(project):
+    stage = {"grid": {"arm": ["a", "b"]}, "metrics_from": {"score": "(.+)"}}
+    file = project.study(command="echo {seed} {arm}", **stage)
+    assert project.json("check", file)["remarks"] == []
+    file = project.study(command="echo {seed}", **stage)
+    for command in ("check", "try", "freeze"):
+        done = project.ledger(command, file)
+        assert "has no {arm}." in done.stdout + done.stderr
+
+
+def test_a_try_that_lacks_a_module_names_the_python(project):
+    file = project.study(command="python -c 'import not_installed'")
+    assert "--python chooses another" in project.ledger("try", file, code=6).stderr
+
+
 def test_check_gives_the_cost_after_a_try_of_the_real_parameters(project):
     file = project.study("time.sleep(0.05)\nreturn {'score': 1}", params={"epochs": 9})
     project.ledger("try", file, "--set", "epochs=1")
@@ -104,6 +156,7 @@ def test_simulated_pass_rates_agree_with_theory(project):
 
 def test_check_shows_the_simulation(project):
     shown = project.ledger("check", paired(project), "--spread", 1, "--effect", "arm=b:50").stdout
+    assert "around 0 (--baseline)" in shown
     assert "+50 on arm=b" in shown and "100%" in shown and "not simulated" in shown
     assert not (project.path / ".ledger").exists()
 
