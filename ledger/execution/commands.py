@@ -129,7 +129,7 @@ def _last_match(metric: str, pattern: str, output: str, has_gap: bool) -> Any:
         # An earlier match would pass for the last one, which may lie in the gap.
         where = "the end of an output so long that its middle was left out. Print less"
         raise BadResult(
-            f"The pattern for {metric}, {pattern!r}, matches nothing in "
+            f"The pattern for {metric}, `{pattern}`, matches nothing in "
             f"{where if has_gap else 'the output'}."
         )
     text = (matches[0][min(matches[0].re.groups, 1)] or "").strip()
