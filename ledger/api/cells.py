@@ -2,29 +2,14 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from ledger.api.status import open_claims
 from ledger.canonical import Json
+from ledger.memory import without_collections
 from ledger.registry.registry import Registry
 from ledger.state.cells import CellState, StageCells
 from ledger.state.outline import FrozenStage
 from ledger.state.records import flat_record
 from ledger.store import entries
-
-
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Rows hold no cycles, and looking for some would take longer than reading them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _read(registry: Registry, stage: FrozenStage) -> list[CellState]:
@@ -35,7 +20,7 @@ def _read(registry: Registry, stage: FrozenStage) -> list[CellState]:
     return cells.cells
 
 
-@_without_collections()
+@without_collections()
 def cells(registry: Registry, name: str) -> list[Json]:
     running = {
         (claim["stage_seq"], claim["running"]["index"])
@@ -61,7 +46,7 @@ def cells(registry: Registry, name: str) -> list[Json]:
     return found
 
 
-@_without_collections()
+@without_collections()
 def records(registry: Registry, name: str) -> list[Json]:
     return [
         flat_record(stage, cell)

@@ -17,7 +17,7 @@ from ledger.gates import same_level
 from ledger.protocol import cells
 from ledger.protocol.model import Protocol, Stage
 from ledger.provenance.environment import find_python
-from ledger.registry import exposure
+from ledger.registry import exposure, tries
 from ledger.registry.registry import Registry
 from ledger.starting import oversights
 
@@ -63,27 +63,17 @@ def try_cell(
         on_output(output)
 
     with once.on_devices(setup, stage, options.gpu, options.share) as setup:
-        # On record before it runs, so that killing it hides nothing.
-        with registry.writing() as transaction:
-            begun = transaction.event(
-                "try",
-                protocol.name,
-                stage_name=stage.name,
-                runner=stage.runner,
-                params=params,
-                revision=transaction.once(protocol.name, draft.revision(stage)),
-            )
+        begun = tries.begin(registry, draft, stage, params)
         on_start(begun.body)
         attempt = once.run_once(layout, begun.id, setup, params, stage.wall_cap, relay)
-    with registry.writing() as transaction:
-        attempt["environment"] = transaction.once(protocol.name, attempt["environment"])
-        ended = transaction.event("tried", protocol.name, run=begun.id, **attempt)
+    ended = tries.end(registry, begun, attempt)
     remarks = [*oversights.of_protocol(protocol), *draft.remarks()]
     error = ending.decode(errors="replace") + attempt.get("error", "")
     if "record" not in attempt and "No module named" in error:
         elsewhere = f"Cells run in {python}; --python chooses another."
         remarks.append(drafting.lacking_torch(stage, error, python) or elsewhere)
     return attempt | {
+        "environment": ended.body["environment"],
         "remarks": remarks,
         "id": ended.id,
         "stage": stage.name,

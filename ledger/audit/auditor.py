@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from ledger.audit.rules import Rules
 from ledger.audit.stored import Chain, Stored
 from ledger.canonical import Json
 from ledger.errors import VerificationFailed
+from ledger.memory import without_collections
 from ledger.provenance.objects import Objects
 from ledger.state.outline import FrozenStage
 from ledger.state.standing import shown_verdict
@@ -28,10 +28,9 @@ OF_A_BUNDLE = "Do not rely on this bundle until its authors have explained that.
 @contextmanager
 def distrusting(advice: str) -> Iterator[None]:
     """For work on a stranger's data, where a missing key is a finding, not our bug."""
-    collecting = gc.isenabled()
-    gc.disable()  # rows hold no cycles, and looking for some would double the time
     try:
-        yield
+        with without_collections():
+            yield
     except MALFORMED as error:
         raise VerificationFailed(
             f"A row or a file is malformed ({error!r:.300}).\n{advice}"
@@ -39,9 +38,6 @@ def distrusting(advice: str) -> Iterator[None]:
     except VerificationFailed as fault:
         fault.args = (f"{fault}\n{advice}",)
         raise
-    finally:
-        if collecting:
-            gc.enable()
 
 
 class Auditor:

@@ -68,14 +68,13 @@ def verify(
     """
     from ledger.api import auditing
 
-    gc.disable()
+    gc.disable()  # for good: one collection after the check would walk every cell
     try:
         found = auditing.verify_at(place, ledger_folder(), receipt, tsa_ca, allowed_signers)
     except VerificationFailed as fault:
         if as_json:
             output.document({"verified": False, "fault": str(fault)})
         raise
-    gc.freeze()  # or exiting would walk every cell, only to free it
     output.document(found) if as_json else _show_findings(found)
 
 

@@ -101,6 +101,7 @@ def replay(cell: str, as_json: bool, **choices: Any) -> int:
       ledger replay 3fa85f64 --bundle audit --input train=data/train.npz
     """
     from ledger.api.replaying import ReplayOptions, replay_cell, require_outside
+    from ledger.store.chain import GIVES_A_RECORD
     from ledger.store.layout import Layout
 
     chosen = ReplayOptions(**choices)
@@ -116,7 +117,7 @@ def replay(cell: str, as_json: bool, **choices: Any) -> int:
     )
     if as_json:
         output.document(ended)
-    if ended["outcome"] not in ("finished", "timeout"):
+    if ended["outcome"] not in GIVES_A_RECORD:
         last_line = ended.get("error", "").rpartition("\n")[2]
         output.complain(f"The replay ended as {ended['outcome']}. {last_line}")
         for line in _circumstances(ended["replayed"]):
@@ -138,13 +139,11 @@ def _announce(begun: Json) -> None:
 
 
 def _show_agreement(ended: Json) -> None:
-    from ledger.protocol.faults import shorten
-
     found = ended["replayed"]
     say(Styled(ended["summary"], "green" if ended["identical"] else "yellow", bold=True))
 
     def exactly(item: Any) -> str:
-        return shorten(wording.value(item, None), 40)
+        return wording.clipped(wording.value(item, None), 40, "...")
 
     def gap(number: float | None) -> str:
         return "" if number is None else f"{number:.3g}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NotRequired, TypedDict
 
 from ledger.canonical import Json
+from ledger.store.chain import GIVES_A_RECORD
 
 
 class Setup(TypedDict):
@@ -75,4 +76,4 @@ def crash_streak(streak: int, job: Job, outcome: str | None) -> int:
     """Different cells crashed in a row. A retry says nothing new about the worker's health."""
     if outcome == "crashed":
         return streak + (not job.get("retried"))
-    return 0 if outcome in ("finished", "timeout") else streak
+    return 0 if outcome in GIVES_A_RECORD else streak

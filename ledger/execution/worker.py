@@ -26,7 +26,7 @@ from ledger.registry import claims
 from ledger.registry.registry import Registry
 from ledger.state.outline import FrozenStage, Outline
 from ledger.state.standing import standing
-from ledger.store.chain import Entry
+from ledger.store.chain import GIVES_A_RECORD, Entry
 
 _TICK_SECONDS = 0.25
 _LOOK_AROUND_SECONDS = 2.0  # between looks at other workers' claims
@@ -277,7 +277,7 @@ class Worker:
                 outcomes = summary.get("outcomes", []) if summary else []
                 if summary and outcomes:
                     self._learn(busy, summary)
-                setbacks |= not (outcomes and set(outcomes) <= {"finished", "timeout"})
+                setbacks |= not (outcomes and set(outcomes) <= set(GIVES_A_RECORD))
             if summary is None or summary.get("last"):
                 self._retire(slot)
         if setbacks:  # their cells go back before the next claim, and keep their turn
