@@ -159,9 +159,7 @@ def ledger_working_time() -> float:
 def ledger_gap() -> float:
     """The median time from one cell's return to the next one's first line."""
     times = sorted(record["score"] for record in _ledger_class().open().records("sweep"))
-    return statistics.median(
-        later - earlier for earlier, later in itertools.pairwise(times)
-    )
+    return statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
 
 
 if __name__ == "__main__":
