@@ -22,6 +22,8 @@ from ledger.runners.nets.layers import Conv, Winners
 
 # This many examples' spectra stay in cache, and still repay streaming the kernel's spectrum.
 EXAMPLES_AT_ONCE = 64
+# Smaller parts would keep more threads busy only with waiting for the interpreter's lock.
+FEWEST_EXAMPLES = 32
 
 
 def pays_off(device: torch.device) -> bool:

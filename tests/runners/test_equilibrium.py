@@ -142,6 +142,19 @@ def test_the_compiled_transforms_take_any_channels_and_break_ties_as_torch_does(
             fast.forward(wrong)
 
 
+def test_threads_share_a_batch_without_changing_the_step(monkeypatch, request):
+    monkeypatch.setattr(spectral, "EXAMPLES_AT_ONCE", 3)
+    before = torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(before))
+    learners = []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        learners.append(start(TINY | {"batch_size": 8}))
+        learners[-1].train(*draw_batch(learners[-1], np.random.default_rng(0)))
+        assert torch.get_num_threads() == threads
+    torch.testing.assert_close(*(learner.seen for learner in learners))
+
+
 def test_random_sign_is_positive_or_negative_by_a_fair_coin():
     learners = [start(TINY | {"estimator": name}) for name in ("positive", "negative")]
     batch = draw_batch(learners[0], np.random.default_rng(0))
