@@ -20,7 +20,6 @@ import torch.nn.functional as F
 
 from ledger import Cell
 from ledger.runners.equilibrium.data import Data
-from ledger.runners.equilibrium.fourier import basis
 from ledger.runners.equilibrium.learner import Learner
 from ledger.runners.equilibrium.settings import Settings
 from ledger.runners.equilibrium.spectral import SpectralConv
@@ -114,12 +113,11 @@ def multiply_adds(learner, *, as_executed):
 
 def spectral_macs(layer):
     (inputs, side, _), outputs = layer.input_shape, len(layer.bias)
-    by_row, by_column, _ = basis(side, 1)
     transforms = [
-        channels * (kept * by_row[:, :kept].count_nonzero() + by_column[..., :kept].count_nonzero())
+        channels * (side * kept**2 + 2 * side**2 * kept)
         for channels, kept in [(inputs, side), (outputs, layer.unpooled_side)]
     ]
-    return int(sum(transforms)) + 2 * side**2 * inputs * outputs
+    return sum(transforms) + 2 * side**2 * inputs * outputs
 
 
 def main():

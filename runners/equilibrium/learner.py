@@ -67,14 +67,13 @@ class Learner:
 
     def prepare(self, training_sizes: Iterable[int], evaluation_sizes: Iterable[int]) -> None:
         """Warm up and capture a step for each batch size. Nothing is learned."""
-        with self.network.crew.on_duty():
-            for size in training_sizes:
-                batch = self._new_batch(size)
-                changed = [*self.learned, *batch.states, self.rule.squares, self._totals]
-                self._training[size] = batch, capture(partial(self._train, batch), changed)
-            for size in evaluation_sizes:
-                batch = self._new_batch(size)
-                self._evaluation[size] = batch, capture(partial(self._score, batch), [self._totals])
+        for size in training_sizes:
+            batch = self._new_batch(size)
+            changed = [*self.learned, *batch.states, self.rule.squares, self._totals]
+            self._training[size] = batch, capture(partial(self._train, batch), changed)
+        for size in evaluation_sizes:
+            batch = self._new_batch(size)
+            self._evaluation[size] = batch, capture(partial(self._score, batch), [self._totals])
 
     def begin_epoch(self, epoch: int) -> None:
         """Epochs count from 0. Given `learned`, an epoch does not depend on those before it."""
@@ -95,23 +94,21 @@ class Learner:
 
     def train(self, images: Tensor, targets: Tensor) -> None:
         """One step, from the state that the last step's second phase left."""
-        with self.network.crew.on_duty():
-            batch, step = self._training[len(images)]
-            batch.load(images, targets)
-            self.rule.draw(self._noise)
-            if len(self._nudges) > 1:
-                self._betas.copy_(self._nudges[int(torch.randint(2, (), generator=self._coins))])
-            if self._calibrated:
-                step()
-            else:
-                self._train(batch, calibrate=True)
-                self._calibrated = True
+        batch, step = self._training[len(images)]
+        batch.load(images, targets)
+        self.rule.draw(self._noise)
+        if len(self._nudges) > 1:
+            self._betas.copy_(self._nudges[int(torch.randint(2, (), generator=self._coins))])
+        if self._calibrated:
+            step()
+        else:
+            self._train(batch, calibrate=True)
+            self._calibrated = True
 
     def evaluate(self, images: Tensor, targets: Tensor) -> None:
-        with self.network.crew.on_duty():
-            batch, step = self._evaluation[len(images)]
-            batch.load(images, targets)
-            step()
+        batch, step = self._evaluation[len(images)]
+        batch.load(images, targets)
+        step()
 
     def take_scores(self, count: int) -> tuple[float, float]:
         """The free phase's accuracy, in points, and loss on the last `count` examples."""

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from ledger.runners.datasets.fashion_mnist import CLASSES
 from ledger.runners.equilibrium import spectral
-from ledger.runners.equilibrium.crew import Crew
 from ledger.runners.equilibrium.settings import Settings
 from ledger.runners.nets.batches import stream
 from ledger.runners.nets.layers import Conv, Dense, Layer, Winners, unflatten
@@ -75,8 +74,6 @@ class Network:
         weight = draw((fan_in, CLASSES), settings.gains[-1], fan_in)
         self.layers.append(Dense(weight, draw((CLASSES,), 0.5, fan_in), input_shape=shape))
         self.parameters = [tensor for layer in self.layers for tensor in (layer.weight, layer.bias)]
-        self._in_parts = isinstance(self.layers[1], spectral.SpectralConv)
-        self.crew = Crew(torch.get_num_threads() if self._in_parts else 1)
 
     def zeros(self, count: int, shape: tuple[int, ...]) -> Tensor:
         """A batch of zeros with the network's device, precision and layout."""
@@ -104,18 +101,14 @@ class Network:
         self, start: Phase, iterations: int, nudge: tuple[Tensor, Tensor] | None = None
     ) -> Phase:
         """`nudge` holds a row for each example: its β, and its one-hot target."""
-        count = len(start.states[0])
-        share = max(math.ceil(count / self.crew.size), spectral.FEWEST_EXAMPLES)
-        size = min(share, spectral.EXAMPLES_AT_ONCE)
-        if count <= size or not self._in_parts:
+        count, size = len(start.states[0]), spectral.EXAMPLES_AT_ONCE
+        if count <= size or not isinstance(self.layers[1], spectral.SpectralConv):
             return self._iterate(start, iterations, nudge)
-
-        def relax_part(examples: slice) -> Phase:
-            cut = itemgetter(examples)
+        parts = []
+        for offset in range(0, count, size):
+            cut = itemgetter(slice(offset, offset + size))
             part_nudge = None if nudge is None else (cut(nudge[0]), cut(nudge[1]))
-            return self._iterate(start.map(cut), iterations, part_nudge)
-
-        parts = self.crew.map(relax_part, [slice(at, at + size) for at in range(0, count, size)])
+            parts.append(self._iterate(start.map(cut), iterations, part_nudge))
         joined = Phase(_join([part.states for part in parts]), start.drives[:1], start.winners[:1])
         joined.drives += _join([part.drives[1:] for part in parts])
         joined.winners += [*_join([part.winners[1:-1] for part in parts]), None]

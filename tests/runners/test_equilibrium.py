@@ -123,38 +123,6 @@ def test_the_spectral_layer_is_as_exact_as_float32_allows_and_follows_its_weight
         assert (fast.transpose(drive, winners) - down).abs().max() < 2e-6
 
 
-@pytest.mark.parametrize("channels", [(1, 3), (6, 20), (16, 48)])
-def test_the_compiled_transforms_take_any_channels_and_break_ties_as_torch_does(channels):
-    generator = torch.Generator().manual_seed(0)
-    weight = torch.randn(*channels[::-1], 5, 5, generator=generator, dtype=torch.float64)
-    fast, plain = (
-        kind(weight, weight[:, 0, 0, 0], side=12) for kind in (spectral.SpectralConv, Conv)
-    )
-    below = torch.rand(3, channels[0], 12, 12, generator=generator, dtype=torch.float64)
-    below[1] = 0  # every window is a tie
-    pooled = fast.forward(below)
-    torch.testing.assert_close(pooled, plain.forward(below))
-    torch.testing.assert_close(fast.transpose(*pooled), plain.transpose(*pooled))
-    below[2] = math.nan
-    assert fast.forward(below)[0].isnan().flatten(1).all(1).tolist() == [False, False, True]
-    for wrong in (below.float(), below[:, :, :10]):
-        with pytest.raises(ValueError, match="this kernel takes"):
-            fast.forward(wrong)
-
-
-def test_threads_share_a_batch_without_changing_the_step(monkeypatch, request):
-    monkeypatch.setattr(spectral, "EXAMPLES_AT_ONCE", 3)
-    before = torch.get_num_threads()
-    request.addfinalizer(lambda: torch.set_num_threads(before))
-    learners = []
-    for threads in (1, 2):
-        torch.set_num_threads(threads)
-        learners.append(start(TINY | {"batch_size": 8}))
-        learners[-1].train(*draw_batch(learners[-1], np.random.default_rng(0)))
-        assert torch.get_num_threads() == threads
-    torch.testing.assert_close(*(learner.seen for learner in learners))
-
-
 def test_random_sign_is_positive_or_negative_by_a_fair_coin():
     learners = [start(TINY | {"estimator": name}) for name in ("positive", "negative")]
     batch = draw_batch(learners[0], np.random.default_rng(0))
