@@ -9,7 +9,9 @@ demo: .venv/core-installed
 		"$(BIN)/ledger" run welch.yaml --jobs 2 --python "$(BIN)/python" && \
 		"$(BIN)/ledger" verify && echo "Look around with: cd $$PWD && $(BIN)/ledger tui"
 
+# Tests start thousands of processes: under PYTHONDONTWRITEBYTECODE, each would compile the source.
 test: .venv/dev-installed
+	"$(BIN)/python" -m compileall -q ledger migrations runners tui
 	"$(BIN)/pytest" -q -n auto --dist worksteal
 
 lint: .venv/dev-installed

@@ -5,6 +5,7 @@ options below.
 """
 
 import argparse
+import compileall
 import contextlib
 import subprocess
 import sys
@@ -44,6 +45,8 @@ def main() -> None:
     given = parser.parse_args()
     if unknown := set(given.parts) - {*CORE, *SCRIPTS}:
         parser.error(f"no such part: {', '.join(unknown)}")
+    for package in ("ledger", "migrations", "runners", "tui"):  # as installing a wheel does
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     with contextlib.ExitStack() as stack:
         folder = given.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         bench = Bench(folder.absolute(), given.rounds, given.scale)

@@ -1,7 +1,11 @@
 import os
+import signal
 
 import pytest
 from support.project import Project
+
+# A suite that was started in the background ignores Ctrl-C, and so would the commands that it runs.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
