@@ -6,6 +6,8 @@ from support.project import Project
 
 # A suite that was started in the background ignores Ctrl-C, and so would the commands that it runs.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Tests run side by side, where torch's spinning threads make each many times slower.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture
