@@ -59,6 +59,7 @@ class Network:
             return (uniform * gain / math.sqrt(fan_in)).to(device, dtype)
 
         self.layers: list[Layer] = []
+        self.compiled = False
         shape: tuple[int, ...] = (1, geometry.side, geometry.side)
         for channels, gain in zip(settings.channels, settings.gains, strict=False):
             fan_in = shape[0] * geometry.kernel**2
@@ -66,7 +67,9 @@ class Network:
             bias = draw((channels,), 0.5, fan_in)
             # The first layer runs once a batch, and a 3x3 kernel is too small to gain.
             if self.layers and settings.network == "conv28" and spectral.pays_off(device):
-                self.layers.append(spectral.SpectralConv(weight, bias, side=shape[1]))
+                self.compiled = settings.wants_compiling and spectral.can_compile()
+                fast = spectral.SpectralConv(weight, bias, side=shape[1], compiled=self.compiled)
+                self.layers.append(fast)
             else:
                 self.layers.append(Conv(weight, bias, side=shape[1], padding=geometry.padding))
             shape = self.layers[-1].output_shape

@@ -71,6 +71,13 @@ class Settings(StrictSettings):
     precision: Literal["float32", "float64"] = "float32"
     tf32: bool = True
     """Whether a GPU's convolutions round to TF32, as they do in the authors' code."""
+    compile: bool | None = None
+    """Whether to compile conv28's transforms on a CPU. None: if the run is long enough to gain."""
+
+    @property
+    def wants_compiling(self) -> bool:
+        is_long = self.epochs * self.train_size >= 10_000 and self.precision == "float32"
+        return is_long if self.compile is None else self.compile
 
     @model_validator(mode="before")
     @classmethod

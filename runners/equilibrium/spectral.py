@@ -13,7 +13,13 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import platform
+import shutil
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 import torch.nn.functional as F
@@ -23,6 +29,13 @@ from ledger.runners.nets.layers import Conv, Winners
 
 # This many examples' spectra stay in cache, and still repay streaming the kernel's spectrum.
 EXAMPLES_AT_ONCE = 64
+_COMPILER_OPTIONS: dict[str, Any] = {
+    "unroll_reductions_threshold": 33,
+    "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-adds, as in a BLAS
+    "compile_threads": 1,
+}
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def pays_off(device: torch.device) -> bool:
@@ -34,30 +47,49 @@ def pays_off(device: torch.device) -> bool:
     )
 
 
+def can_compile() -> bool:
+    """On a CPU, `torch.compile` needs a C++ compiler and Python's headers."""
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    return has_headers and shutil.which(os.environ.get("CXX", "g++")) is not None
+
+
 class SpectralConv(Conv):
     """Stands in for an unpadded, pooled `Conv` on maps of even side."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, *, side: int) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, *, side: int, compiled: bool = False) -> None:
         super().__init__(weight, bias, side=side)
-        by_row, by_column, shifts = _fourier(side, weight.shape[-1])
-        kept = self.unpooled_side
-        by_row, by_column = by_row.to(weight), by_column.to(weight)
-        scratch = _Scratch(weight), _Scratch(weight)
-        self._input = _Transform(by_row, by_column, *scratch)
-        self._output = _Transform(by_row[:, :kept], by_column[..., :kept], *scratch)
-        self._shifts = shifts.to(weight)
+        by_row, by_column, shifts = (part.to(weight) for part in _fourier(side, weight.shape[-1]))
+
+        def steps(kept: int) -> tuple[_Steps, _Steps]:
+            """The transform of maps of this side, and its adjoint: the inverse, cut to size."""
+            rows, columns = by_row[:, :kept], by_column[..., :kept].flatten(2)
+            forth, back = (rows, columns), (rows.T, columns.mT)
+            return _Steps(*(m.contiguous() for m in forth)), _Steps(*(m.contiguous() for m in back))
+
+        self._from_input, self._to_input = steps(side)
+        self._from_output, self._to_output = steps(self.unpooled_side)
+        self._shifts = shifts
+        self._compiled = compiled
         self._weight_version = -1
 
     def forward(self, below: Tensor) -> tuple[Tensor, Winners]:
         self._follow_weight()
-        drive, winners = self.pool(self._output.invert(self._up(self._input.apply(below))))
+        spectra = self._up(self._fitting(_spectra, below)(below, self._from_input))
+        drive, winners = self.pool(self._fitting(_maps, below)(spectra, self._to_output))
         return drive.add_(self.bias[:, None, None]), winners
 
     def transpose(self, above: Tensor, winners: Winners, weight: Tensor | None = None) -> Tensor:
         if weight is not None:
             return super().transpose(above, winners, weight)
         self._follow_weight()
-        return self._input.invert(self._down(self._output.apply(self.unpool(above, winners))))
+        spectra = self._fitting(_spectra, above)(self.unpool(above, winners), self._from_output)
+        return self._fitting(_maps, above)(self._down(spectra), self._to_input)
+
+    def _fitting(self, function: Function, batch: Tensor) -> Function:
+        """Only whole parts are compiled: each further size would cost seconds to warm up."""
+        if self._compiled and len(batch) == EXAMPLES_AT_ONCE:
+            return cast(Function, _compile(function))
+        return function
 
     def _follow_weight(self) -> None:
         """Transform the kernel again if it was written to since the last time."""
@@ -70,53 +102,37 @@ class SpectralConv(Conv):
             self._down = _SlotProducts(matrices.mT)
 
 
-class _Scratch:
-    """Batched products that overwrite one another, in memory that therefore stays in cache."""
-
-    def __init__(self, like: Tensor) -> None:
-        self._memory = like.new_empty(0)
-
-    def product(self, left: Tensor, right: Tensor) -> Tensor:
-        shape = (len(left), left.shape[1], right.shape[2])
-        size = math.prod(shape)
-        if len(self._memory) < size:
-            self._memory = left.new_empty(size)
-        return torch.bmm(left, right, out=self._memory[:size].view(shape))
+class _Steps(NamedTuple):
+    by_row: Tensor
+    by_column: Tensor
 
 
-class _Transform:
-    """Between maps and their spectra, which are (1, slot · part · channel, example, 1)."""
+@functools.cache
+def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(function, dynamic=False, options=_COMPILER_OPTIONS)
 
-    def __init__(
-        self, by_row: Tensor, by_column: Tensor, halfway: _Scratch, spectra: _Scratch
-    ) -> None:
-        self._halfway = halfway
-        self._spectra = spectra
-        self._by_row = by_row.contiguous()
-        self._by_column = by_column.flatten(2).contiguous()
-        self._repeated = self._by_column
 
-    def apply(self, maps: Tensor) -> Tensor:
-        count, channels, side, _ = maps.shape
-        rows = maps.permute(0, 2, 3, 1).reshape(count, side, -1)
-        halfway = self._halfway.product(self._by_row.expand(count, -1, -1), rows)
-        spectra = self._spectra.product(self._columns(count), halfway.view(-1, 2 * side, channels))
-        return spectra.view(1, count, 1, -1).permute(0, 3, 1, 2)
+def _product(matrices: Tensor, vectors: Tensor) -> Tensor:
+    """These are too small for a BLAS. Written as a sum, they compile to loops over channels."""
+    if torch.compiler.is_compiling():
+        return (matrices[..., None] * vectors[..., None, :, :]).sum(-2)
+    return matrices @ vectors
 
-    def invert(self, spectra: Tensor) -> Tensor:
-        """The adjoint of `apply`: the inverse transform, cut to the maps' size."""
-        count = spectra.shape[2]
-        full, side = self._by_row.shape
-        blocks = spectra.permute(0, 2, 3, 1).reshape(count * full // 2, 2 * full, -1)
-        halfway = self._halfway.product(self._columns(count).mT, blocks)
-        rows = torch.bmm(self._by_row.T.expand(count, -1, -1), halfway.view(count, full, -1))
-        return rows.view(count, side, side, -1).permute(0, 3, 1, 2)
 
-    def _columns(self, count: int) -> Tensor:
-        needed = count * len(self._by_column)
-        if len(self._repeated) < needed:
-            self._repeated = self._by_column.repeat(count, 1, 1)
-        return self._repeated[:needed]
+def _spectra(maps: Tensor, steps: _Steps) -> Tensor:
+    """Spectra are (1, slot · part · channel, example, 1)."""
+    count, channels, side, _ = maps.shape
+    halfway = _product(steps.by_row, maps.permute(0, 2, 3, 1).reshape(count, side, -1))
+    spectra = _product(steps.by_column, halfway.reshape(count, -1, 2 * side, channels))
+    return spectra.reshape(1, count, 1, -1).permute(0, 3, 1, 2)
+
+
+def _maps(spectra: Tensor, steps: _Steps) -> Tensor:
+    count, (side, full) = spectra.shape[2], steps.by_row.shape
+    blocks = spectra.permute(0, 2, 3, 1).reshape(count, full // 2, 2 * full, -1)
+    halfway = _product(steps.by_column, blocks)
+    rows = _product(steps.by_row, halfway.reshape(count, full, -1))
+    return rows.reshape(count, side, side, -1).permute(0, 3, 1, 2)
 
 
 class _SlotProducts:

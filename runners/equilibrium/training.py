@@ -78,6 +78,7 @@ class _Run:
             "implementation": "independent",
             "author_revision": AUTHOR_REVISION,
             "threads": torch.get_num_threads(),
+            "compiled": self.learner.network.compiled,
             "settings": self.settings.model_dump(),
         }
 

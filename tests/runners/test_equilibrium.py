@@ -109,14 +109,17 @@ def test_gradients_match_the_authors_code(case, as_on_a_gpu, device, monkeypatch
 
 
 @pytest.mark.skipif(not spectral.pays_off(CPU), reason="no oneDNN on x86")
-def test_the_spectral_layer_is_as_exact_as_float32_allows_and_follows_its_weight():
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_spectral_layer_is_as_exact_as_float32_allows_and_follows_its_weight(compiled):
+    if compiled and not spectral.can_compile():
+        pytest.skip("no C++ compiler")
     generator = torch.Generator().manual_seed(0)
     weight = torch.randn(64, 32, 5, 5, generator=generator) / 28
-    fast = spectral.SpectralConv(weight, torch.ones(64), side=12)
-    for count in (3, 40, 1):
+    fast = spectral.SpectralConv(weight, torch.ones(64), side=12, compiled=compiled)
+    for count in (3, spectral.EXAMPLES_AT_ONCE, 1):
         fast.weight.mul_(-1)
         exact = Conv(fast.weight.double(), fast.bias.double(), side=12)
-        below = torch.rand(count, 32, 12, 12, generator=generator)
+        below = torch.rand(count, 12, 12, 32, generator=generator).permute(0, 3, 1, 2)
         drive, winners = fast.forward(below)
         assert (drive - exact.forward(below.double())[0]).abs().max() < 2e-6
         down = exact.transpose(drive.double(), winners)
