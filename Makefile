@@ -28,5 +28,7 @@ lint: .venv/dev-installed
 	touch $@
 
 .venv/dev-installed: pyproject.toml | .venv/bin/pip
-	"$(BIN)/pip" install --quiet --editable '.[torch,dev]'
+	"$(BIN)/pip" install --quiet --no-compile --editable '.[torch,dev]'
+	@# pip would compile on one core. Some libraries ship files that are not meant to compile.
+	"$(BIN)/python" -W ignore -m compileall -qq -j 0 -x '/tests/' .venv/lib || true
 	touch $@ .venv/core-installed
