@@ -162,17 +162,12 @@ class Worker:
         layout = self._layout
         if time.monotonic() >= self._look_around_at:
             self._look_around_at = time.monotonic() + _LOOK_AROUND_SECONDS
-            self._observer.collected(self._collector.collect(self._is_untended))
+            self._observer.collected(self._collector.collect(lambda claim: not self._owns(claim)))
             self._collector.sweep()
         ours = {slot.executor.name for slot in self._slots if slot.executor}
         others = [name for name in locks.names(layout, "executor") if name not in ours]
         running = len(self._slots) + sum(locks.is_held(layout, name) for name in others)
         self._cores = threads_asked() or max(usable_cores() // running, 1)
-
-    def _is_untended(self, claim: Entry) -> bool:
-        """A live worker collects its own. An idle one steps in, as that worker may be paused."""
-        tended = liveness.is_local(claim) and not liveness.dying(self._layout, claim)
-        return not self._owns(claim) and not (tended and self._busy)
 
     def _owns(self, claim: Entry) -> bool:
         return bool(claim.body.get("worker") == self._name)
