@@ -126,8 +126,7 @@ class Network:
             drive = phase.drives[index]
             if index < last:
                 above = self.layers[index + 1]
-                feedback = above.transpose(states[index + 1], phase.winners[index + 1])
-                states[index] = feedback.add_(drive).clamp_(0, 1)
+                states[index] = above.settle(states[index + 1], phase.winners[index + 1], drive)
                 self._drive(phase, index + 1)
             elif nudge is None:
                 states[last] = drive

@@ -19,14 +19,10 @@ Winners = Tensor | None
 class Layer(Protocol):
     weight: Tensor
     bias: Tensor
-
-    @property
-    def input_shape(self) -> tuple[int, ...]:
-        """The shape of one example's input."""
-
-    @property
-    def output_shape(self) -> tuple[int, ...]:
-        """The shape of one example's output, after pooling."""
+    input_shape: tuple[int, ...]
+    """The shape of one example's input."""
+    output_shape: tuple[int, ...]
+    """The shape of one example's output, after pooling."""
 
     def forward(self, below: Tensor) -> tuple[Tensor, Winners]:
         """The affine map, bias included, then the pool. The result is the caller's to change."""
@@ -34,11 +30,15 @@ class Layer(Protocol):
     def transpose(self, above: Tensor, winners: Winners) -> Tensor:
         """Put `above` at the winners and send it down through the weight, without bias."""
 
+    def settle(self, above: Tensor, winners: Winners, drive: Tensor) -> Tensor:
+        """The units below in a Hopfield network: `drive` plus the transpose, within [0, 1]."""
+        return self.transpose(above, winners).add_(drive).clamp_(0, 1)
+
     def correlate(self, above: Tensor, below: Tensor, winners: Winners) -> tuple[Tensor, Tensor]:
         """The batch mean of d<above, forward(below)> by the weight and by the bias."""
 
 
-class Conv:
+class Conv(Layer):
     """A square convolution of stride 1, then a 2x2 max-pool if `pooled`.
 
     The weight is (out, in, row, column). Of equal entries, the first in row order wins a pool.
@@ -108,7 +108,7 @@ class Conv:
         return by_weight.div_(len(above)), above.sum((0, 2, 3)).div_(len(above))
 
 
-class Dense:
+class Dense(Layer):
     """A matrix of (in, out). Feature maps are flattened in row, column, channel order."""
 
     def __init__(
