@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from ledger.store.schema import metadata
+from ledger.store.tables import metadata
 
 context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
 context.run_migrations()

@@ -15,7 +15,7 @@ from ledger.store import entries
 def _read(registry: Registry, stage: FrozenStage) -> list[CellState]:
     """Not the registry's own copy, since the caller gets these dicts to keep."""
     cells = StageCells(stage)
-    for page in entries.scan(registry.database, entries.column.stage == stage.seq):
+    for page in entries.scan(registry.database, stage=stage.seq):
         cells.add(page)
     return cells.cells
 

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection
-
 from ledger.audit.rules import Rules
 from ledger.audit.stored import Stored
 from ledger.errors import VerificationFailed
@@ -29,10 +27,8 @@ def pages(database: Database, length: int) -> Iterator[list[Stored]]:
     after: float = float("-inf")
     while True:
         with database.reading() as connection:
-            driver = connection.connection.driver_connection
-            assert isinstance(driver, sqlite3.Connection)
             try:
-                page = driver.execute(_PAGE, (after, length, _PAGE_ROWS)).fetchall()
+                page = connection.execute(_PAGE, (after, length, _PAGE_ROWS)).fetchall()
             except sqlite3.OperationalError as error:
                 if getattr(error, "sqlite_errorcode", 1) != sqlite3.SQLITE_ERROR:
                     raise
@@ -52,10 +48,10 @@ class QueueIndex:
     open_claims: set[str]
 
     @classmethod
-    def read(cls, connection: Connection) -> QueueIndex:
-        ask = connection.exec_driver_sql
+    def read(cls, connection: sqlite3.Connection) -> QueueIndex:
+        ask = connection.execute
         tallies, queue = ({row[0]: row[1:] for row in ask(sums)} for sums in (_TALLIES, _QUEUE))
-        return cls(tallies, queue, set(ask(_SPOOLS).scalars()))
+        return cls(tallies, queue, {id for (id,) in ask(_SPOOLS)})
 
     @classmethod
     def following_from(cls, rules: Rules) -> QueueIndex:

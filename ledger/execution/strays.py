@@ -31,8 +31,7 @@ def foreign_spools(registry: Registry) -> list[Path]:
 def _is_own(registry: Registry, row: Entry, path: Path) -> bool:
     if row.kind != "claim":  # a try or a replay is running
         return True
-    of_ends = entries.column.stage == row.stage, entries.column.kind == "end"
-    for page in entries.scan(registry.database, *of_ends, after=row.seq):
+    for page in entries.scan(registry.database, after=row.seq, stage=row.stage, kind="end"):
         for end in (each.body for each in page if each.body["claim"] == row.id):
             unchanged = path.is_file() and end["spool"]["sha256"] == hash_file(path)
             if unchanged and "damaged" not in end:

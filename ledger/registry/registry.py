@@ -6,9 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from sqlite3 import Connection
 from typing import Any
-
-from sqlalchemy import Connection
 
 from ledger import canonical
 from ledger.canonical import Json
@@ -79,17 +78,15 @@ class Registry:
         """The stage's cells as they stand. Outside a transaction, in many short reads."""
         with self._lock:
             known = self._cells.setdefault(stage.seq, StageCells(stage))
-            of_stage = entries.column.stage == stage.seq
-            for page in entries.scan(within or self.database, of_stage, after=known.length):
+            for page in entries.scan(within or self.database, after=known.length, stage=stage.seq):
                 known.add(page)
             return known
 
     def history(self, protocol: str | None, everything: bool) -> list[Entry]:
         """The rows of one protocol or of all, in many short reads: the outline's, or everything."""
-        conditions: list[entries.Condition] = [] if everything else [IN_OUTLINE]
-        if protocol is not None:
-            conditions.append(entries.column.protocol == protocol)
-        return [entry for page in entries.scan(self.database, *conditions) for entry in page]
+        conditions = [] if everything else [IN_OUTLINE]
+        equal: Json = {} if protocol is None else {"protocol": protocol}
+        return [row for page in entries.scan(self.database, *conditions, **equal) for row in page]
 
     def _catch_up(self, connection: Connection) -> Outline:
         for entry in entries.outline(connection, after=self._outline.length):

@@ -7,13 +7,11 @@ import os
 import signal
 import sqlite3
 import time
-import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-
-from sqlalchemy import Connection, Engine, QueuePool, create_engine
-from sqlalchemy.exc import DBAPIError
+from sqlite3 import Connection
+from typing import Any
 
 from ledger.errors import BadInput, LedgerError, Stopped, VerificationFailed
 from ledger.store import schema
@@ -21,6 +19,14 @@ from ledger.store import schema
 MIGRATIONS = "ledger:migrations"
 _BUSY_SECONDS = 0.5  # SQLite's own wait, during which Ctrl-C is not heard
 _QUIET_WAIT_SECONDS = 15
+
+# query_only, not mode=ro, which could not roll back a crashed writer's journal.
+_READER = ("PRAGMA query_only=ON",)
+_WRITER = (
+    "PRAGMA synchronous=EXTRA",
+    "PRAGMA fullfsync=ON",  # on macOS, fsync leaves data in the drive's cache
+    "PRAGMA cache_size=-65536",
+)
 
 log = logging.getLogger("ledger")
 
@@ -30,13 +36,7 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # query_only, not mode=ro, which could not roll back a crashed writer's journal.
-        self._readers = self._engine("PRAGMA query_only=ON")
-        self._writers = self._engine(
-            "PRAGMA synchronous=EXTRA",
-            "PRAGMA fullfsync=ON",  # on macOS, fsync leaves data in the drive's cache
-            "PRAGMA cache_size=-65536",
-        )
+        self._idle: dict[tuple[str, ...], list[Connection]] = {_READER: [], _WRITER: []}
         self._is_patient = True
 
     @classmethod
@@ -48,7 +48,7 @@ class Database:
                 f"{journal} belongs to a database that is gone. "
                 f"Put {path.name} back, or remove the journal to start afresh."
             )
-        draft = path.with_name(f"draft-{uuid.uuid4().hex}.db")
+        draft = path.with_name(f"draft-{os.urandom(16).hex()}.db")
         try:
             draft.touch()  # unlike SQLite, this lets the umask grant the group write access
             with closing(cls(draft)) as database:
@@ -71,19 +71,26 @@ class Database:
         return database
 
     def close(self) -> None:
-        self._readers.dispose()
-        self._writers.dispose()
+        for idle in self._idle.values():
+            while idle:
+                idle.pop().close()
 
     def stop_waiting(self) -> None:
         """From now on, a busy database is an error. Safe in a signal handler."""
         self._is_patient = False
 
-    def reading(self) -> AbstractContextManager[Connection]:
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
         """One consistent view. Keep it short: writers cannot commit meanwhile."""
-        return self._transaction(self._readers, "BEGIN", "PRAGMA schema_version")
+        with self._borrowed(_READER) as connection:
+            connection.execute("BEGIN")
+            self._patiently(connection, "PRAGMA schema_version")  # takes the lock
+            yield connection
 
-    def writing(self) -> AbstractContextManager[Connection]:
-        return self._transaction(self._writers, "BEGIN IMMEDIATE")
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._borrowed(_WRITER) as connection, self._committed(connection):
+            yield connection
 
     def check_guards(self) -> None:
         with self.reading() as connection:
@@ -91,7 +98,7 @@ class Database:
 
     def _check_guards(self, connection: Connection) -> None:
         query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
-        found = {row.name: row.sql for row in connection.exec_driver_sql(query)}
+        found = dict(connection.execute(query))
         for name in sorted(found.keys() | schema.TRIGGERS.keys()):
             if found.get(name) != schema.TRIGGERS.get(name):
                 raise VerificationFailed(
@@ -99,42 +106,47 @@ class Database:
                     "may have been changed by hand.\nRestore the file from a copy."
                 )
 
-    def _engine(self, *pragmas: str) -> Engine:
-        def connect() -> sqlite3.Connection:
-            connection = sqlite3.connect(
-                f"{self.path.as_uri()}?mode=rw",  # never creates a missing file
-                uri=True,
-                timeout=_BUSY_SECONDS,
-                isolation_level=None,  # we say BEGIN ourselves
-                check_same_thread=False,
-            )
-            for pragma in pragmas:
-                self._patiently(connection, pragma)
-            return connection
-
-        return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1)
+    def _connect(self, pragmas: tuple[str, ...]) -> Connection:
+        connection = sqlite3.connect(
+            f"{self.path.as_uri()}?mode=rw",  # never creates a missing file
+            uri=True,
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,  # we say BEGIN ourselves
+            check_same_thread=False,
+        )
+        for pragma in pragmas:
+            self._patiently(connection, pragma)
+        return connection
 
     @contextmanager
-    def _transaction(self, engine: Engine, *opening: str) -> Iterator[Connection]:
+    def _borrowed(self, pragmas: tuple[str, ...]) -> Iterator[Connection]:
+        """A connection that nobody else is using. What it has not committed is rolled back."""
         # Ctrl-Z takes effect afterwards: paused with a lock, we would hold up everyone else.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
         try:
-            with engine.connect() as connection:  # rolls back whatever is not committed
-                driver = connection.connection.driver_connection
-                assert isinstance(driver, sqlite3.Connection)
-                connection.begin()  # so that Alembic does not commit for us
-                for statement in opening:
-                    self._patiently(driver, statement)
+            try:
+                connection = self._idle[pragmas].pop()
+            except IndexError:
+                connection = self._connect(pragmas)
+            try:
                 yield connection
-                self._patiently(driver, "COMMIT")
-        except (DBAPIError, sqlite3.Error) as error:
+            finally:
+                connection.rollback()
+                self._idle[pragmas].append(connection)
+        except Exception as error:
             if (cause := _first_error(error)) and (explained := self._explain(cause)):
                 raise explained from error
             raise
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def _patiently(self, connection: sqlite3.Connection, statement: str) -> None:
+    @contextmanager
+    def _committed(self, connection: Connection) -> Iterator[None]:
+        self._patiently(connection, "BEGIN IMMEDIATE")
+        yield
+        self._patiently(connection, "COMMIT")
+
+    def _patiently(self, connection: Connection, statement: str) -> None:
         complain_at: float | None = time.monotonic() + _QUIET_WAIT_SECONDS
         while True:
             try:
@@ -193,10 +205,9 @@ class Database:
 
     def _revision(self) -> str:
         with self.reading() as connection:
-            ask = connection.exec_driver_sql
-            if ask("PRAGMA application_id").scalar() != schema.APPLICATION_ID:
+            if scalar(connection, "PRAGMA application_id") != schema.APPLICATION_ID:
                 raise self._foreign()
-            revision = str(ask("SELECT version_num FROM alembic_version").scalar())
+            revision = str(scalar(connection, "SELECT version_num FROM alembic_version"))
         if revision > schema.REVISION:
             raise BadInput(
                 f"{self.path} has format {revision}, newer than this program's "
@@ -208,17 +219,26 @@ class Database:
         from alembic import command
         from alembic.config import Config
         from alembic.util import CommandError
+        from sqlalchemy import StaticPool, create_engine
 
         config = Config()
         config.set_main_option("script_location", MIGRATIONS)
-        with self.writing() as connection:
-            config.attributes["connection"] = connection
-            try:
-                command.upgrade(config, "head")
-            except CommandError:  # a format that we never wrote
-                raise self._foreign() from None
-            self._check_guards(connection)  # Alembic's batch mode drops triggers
-            connection.exec_driver_sql(f"PRAGMA application_id={schema.APPLICATION_ID}")
+        with self._borrowed(_WRITER) as connection:
+            engine = create_engine("sqlite://", creator=lambda: connection, poolclass=StaticPool)
+            with engine.begin() as wrapped, self._committed(connection):
+                config.attributes["connection"] = wrapped  # begun, so Alembic does not commit
+                try:
+                    command.upgrade(config, "head")
+                except CommandError:  # a format that we never wrote
+                    raise self._foreign() from None
+                self._check_guards(connection)  # Alembic's batch mode drops triggers
+                connection.execute(f"PRAGMA application_id={schema.APPLICATION_ID}")
+
+
+def scalar(connection: Connection, query: str, *parameters: object) -> Any:
+    """The first value of a query's first row; None if it has no row."""
+    row = connection.execute(query, parameters).fetchone()
+    return row and row[0]
 
 
 def _first_error(error: BaseException | None) -> sqlite3.Error | None:

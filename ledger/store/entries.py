@@ -5,83 +5,77 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from sqlite3 import Connection
 from typing import Any
-
-from sqlalchemy import ColumnElement, Connection, Select, TextClause, bindparam, func, select
 
 from ledger import canonical
 from ledger.canonical import Json
 from ledger.errors import VerificationFailed
 from ledger.store.chain import GENESIS, Entry, Receipt, link, scope
-from ledger.store.database import Database
-from ledger.store.schema import FOUND_BY_HASH, IN_OUTLINE, entries
+from ledger.store.database import Database, scalar
+from ledger.store.schema import FOUND_BY_HASH, IN_OUTLINE
 
 PAGE = 2_000  # rows to a read: few enough to stay in the cache, and never to hold up a writer
 
-column = entries.c
-_ROWS = select(
-    column.seq, column.kind, column.protocol, column.stage, column.cell, column.hash, column.body
-).order_by(column.seq)
-_HEAD = select(column.seq, column.link).order_by(column.seq.desc()).limit(1)
-_OUTLINE = _ROWS.where(IN_OUTLINE, column.seq > bindparam("after"))
-_LISTED = func.json_each(bindparam("listed")).table_valued("value")
-_AT = _ROWS.where(column.seq.in_(select(_LISTED.c.value)))
-_IDS_AT = _AT.with_only_columns(column.seq, column.hash)
-
-Condition = ColumnElement[bool] | TextClause
+_ROWS = "SELECT seq, kind, protocol, stage, cell, hash, body FROM entries"
+_LISTED = "seq IN (SELECT value FROM json_each(?))"
 
 
 def receipt(connection: Connection) -> Receipt:
-    last = connection.execute(_HEAD).first()
+    last = connection.execute("SELECT seq, link FROM entries ORDER BY seq DESC LIMIT 1").fetchone()
     return Receipt(*last) if last else Receipt(0, GENESIS)
 
 
 def leads_to(connection: Connection, earlier: Receipt) -> bool:
     """Whether the link stored at a receipt's place is still its head. Nothing is hashed."""
-    query = select(column.link).where(column.seq == earlier.length)
-    return bool(connection.execute(query).scalar() == earlier.head)
+    stored = scalar(connection, "SELECT link FROM entries WHERE seq = ?", earlier.length)
+    return bool(stored == earlier.head)
 
 
 def outline(connection: Connection, after: int) -> list[Entry]:
-    return _fetch(connection, _OUTLINE, after=after)
+    return _fetch(connection, f"{IN_OUTLINE} AND seq > ? ORDER BY seq", after)
 
 
 def at(connection: Connection, seqs: Sequence[int]) -> list[Entry]:
     """The rows at these places, in chain order."""
-    return _fetch(connection, _AT, listed=canonical.dumps(seqs))
+    return _fetch(connection, f"{_LISTED} ORDER BY seq", canonical.dumps(seqs))
 
 
 def ids_at(connection: Connection, seqs: Sequence[int]) -> dict[int, str]:
-    rows = connection.execute(_IDS_AT, {"listed": canonical.dumps(seqs)}).all()
+    query = f"SELECT seq, hash FROM entries WHERE {_LISTED}"
+    rows = connection.execute(query, [canonical.dumps(seqs)])
     return {seq: row_hash.hex() for seq, row_hash in rows}
 
 
 def of_cell(connection: Connection, stage: int, cell: int) -> list[Entry]:
     # Sorted here: asked for chain order, SQLite would walk the whole stage's index instead.
-    query = _ROWS.order_by(None).where(column.stage == stage, column.cell == cell)
-    return sorted(_fetch(connection, query), key=lambda entry: entry.seq)
+    found = _fetch(connection, "stage = ? AND cell = ?", stage, cell)
+    return sorted(found, key=lambda entry: entry.seq)
 
 
 def with_prefix(connection: Connection, prefix: str, limit: int) -> list[Entry]:
     """Rows whose hash starts with these hex digits. Attempts and records are sought last."""
     if not re.fullmatch("[0-9a-f]{1,64}", prefix):
         return []
-    lowest, highest = (bytes.fromhex(prefix.ljust(64, digit)) for digit in "0f")
-    query = _ROWS.order_by(None).where(column.hash.between(lowest, highest)).limit(limit)
-    return _fetch(connection, query.where(FOUND_BY_HASH)) or _fetch(connection, query)
+    given = *(bytes.fromhex(prefix.ljust(64, digit)) for digit in "0f"), limit
+    between = "hash BETWEEN ? AND ? LIMIT ?"
+    indexed = _fetch(connection, f"{FOUND_BY_HASH} AND {between}", *given)
+    return indexed or _fetch(connection, between, *given)
 
 
 def scan(
-    source: Database | Connection, *conditions: Condition, after: int = 0
+    source: Database | Connection, *conditions: str, after: int = 0, **equal: object
 ) -> Iterator[list[Entry]]:
-    """Pages of the matching rows, in chain order. Given a database, each is its own short read."""
-    query = _ROWS.where(*conditions, column.seq > bindparam("after")).limit(PAGE)
+    """Pages of the rows that meet the conditions and whose columns are `equal`, in chain order.
+
+    Given a database, each page is its own short read.
+    """
+    where = " AND ".join([*conditions, *(f"{column} = ?" for column in equal), "seq > ?"])
+    query = f"{_ROWS} WHERE {where} ORDER BY seq LIMIT {PAGE}"
     while True:
-        if isinstance(source, Database):
-            with source.reading() as connection:
-                rows = _tuples(connection, query, after=after)
-        else:
-            rows = _tuples(source, query, after=after)
+        with source.reading() if isinstance(source, Database) else nullcontext(source) as reading:
+            rows = reading.execute(query, [*equal.values(), after]).fetchall()
         if rows:
             yield _decode(rows)
         if len(rows) < PAGE:
@@ -89,14 +83,8 @@ def scan(
         after = rows[-1][0]
 
 
-def _fetch(connection: Connection, query: Select[Any], **parameters: Any) -> list[Entry]:
-    return _decode(_tuples(connection, query, **parameters))
-
-
-def _tuples(connection: Connection, query: Select[Any], **parameters: Any) -> Sequence[Any]:
-    """The driver's own rows: SQLAlchemy's wrappers would add a fifth to a long read."""
-    with connection.execute(query, parameters) as result:
-        return result.cursor.fetchall()
+def _fetch(connection: Connection, where: str, *parameters: object) -> list[Entry]:
+    return _decode(connection.execute(f"{_ROWS} WHERE {where}", parameters).fetchall())
 
 
 def _decode(rows: Sequence[Any]) -> list[Entry]:
@@ -137,5 +125,5 @@ class Appender:
 
     def flush(self) -> None:
         if self._rows:
-            self._connection.exec_driver_sql(self._INSERT, self._rows)
+            self._connection.executemany(self._INSERT, self._rows)
             self._rows = []

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from sqlite3 import Connection
 from typing import Any
 
-from sqlalchemy import Connection
-
 from ledger import canonical
-from ledger.store import entries, schema
+from ledger.store import entries
 from ledger.store.chain import GIVES_A_RECORD, SPENDS_A_RETRY, Entry, can_be_resumed
+from ledger.store.database import scalar
 
 _LISTED = "cell IN (SELECT value FROM json_each(?))"
 
 
 def apply(connection: Connection, new: Sequence[Entry]) -> None:
     """Account for rows that have just joined the chain."""
-    run = connection.exec_driver_sql
+    run = connection.execute
     sums: defaultdict[int | None, Counter[str]] = defaultdict(Counter)
     cells = [entry for entry in new if entry.kind == "cell"]
     if cells:
         rows: list[Any] = [(cell.stage, cell.cell, cell.body.get("group")) for cell in cells]
-        run("INSERT INTO queue (stage, cell, grp) VALUES (?, ?, ?)", rows)
+        connection.executemany("INSERT INTO queue (stage, cell, grp) VALUES (?, ?, ?)", rows)
         for cell in cells:
             if cell.cell == 0:
                 run("INSERT INTO tallies (stage, first_cell) VALUES (?, ?)", (cell.stage, cell.seq))
@@ -56,30 +56,29 @@ def apply(connection: Connection, new: Sequence[Entry]) -> None:
 
 
 def rebuild(connection: Connection) -> None:
-    for table in (schema.queue, schema.spools, schema.tallies):
-        connection.execute(table.delete())
+    for table in ("queue", "spools", "tallies"):
+        connection.execute(f"DELETE FROM {table}")
     for page in entries.scan(connection):
         apply(connection, page)
 
 
 def mark_collected(connection: Connection, claim: int, offset: int) -> None:
-    connection.exec_driver_sql("UPDATE spools SET collected = ? WHERE claim = ?", (offset, claim))
+    connection.execute("UPDATE spools SET collected = ? WHERE claim = ?", (offset, claim))
 
 
 def _dequeue(connection: Connection, recorded: list[Any]) -> None:
     if recorded:
-        connection.exec_driver_sql("DELETE FROM queue WHERE stage = ? AND cell = ?", recorded)
+        connection.executemany("DELETE FROM queue WHERE stage = ? AND cell = ?", recorded)
         recorded.clear()
 
 
 def _grouped_stages(connection: Connection, stages: set[int | None]) -> set[int | None]:
     query = "SELECT grp FROM queue WHERE stage = ? LIMIT 1"
-    ask = connection.exec_driver_sql
-    return {stage for stage in stages if ask(query, (stage,)).scalar() is not None}
+    return {stage for stage in stages if scalar(connection, query, stage) is not None}
 
 
 def _pin_group(connection: Connection, attempt: Entry) -> None:
-    connection.exec_driver_sql(
+    connection.execute(
         "UPDATE queue INDEXED BY queue_by_group SET device = :device WHERE stage = :stage AND grp ="
         " (SELECT grp FROM queue WHERE stage = :stage AND cell = :cell AND device IS NULL)",
         {"device": attempt.body["device"], "stage": attempt.stage, "cell": attempt.cell},
@@ -88,7 +87,7 @@ def _pin_group(connection: Connection, attempt: Entry) -> None:
 
 def _charge(connection: Connection, attempt: Entry) -> None:
     body = attempt.body
-    connection.exec_driver_sql(
+    connection.execute(
         "UPDATE queue SET tried = 1, spent = spent + ?, elapsed = elapsed + ?,"
         " previous = coalesce(?, previous) WHERE stage = ? AND cell = ?",
         (
@@ -103,35 +102,35 @@ def _charge(connection: Connection, attempt: Entry) -> None:
 
 def _claim(connection: Connection, claim: Entry) -> None:
     cells = claim.body["cells"]
-    connection.exec_driver_sql(
+    connection.execute(
         f"UPDATE queue SET claim = ?, tried = 0 WHERE stage = ? AND {_LISTED}",
         (claim.seq, claim.stage, canonical.dumps(cells)),
     )
-    connection.exec_driver_sql(
+    connection.execute(
         "INSERT INTO spools (claim, id, stage, lowest_cell, highest_cell) VALUES (?, ?, ?, ?, ?)",
         (claim.seq, claim.id, claim.stage, min(cells), max(cells)),
     )
 
 
 def _end(connection: Connection, end: Entry) -> None:
-    run = connection.exec_driver_sql
+    run = connection.execute
     query = "SELECT claim, stage, lowest_cell, highest_cell FROM spools WHERE id = ?"
-    spool = run(query, (end.body["claim"],)).one()
+    spool = run(query, (end.body["claim"],)).fetchone()
     run(
         "UPDATE queue SET claim = NULL WHERE claim = ? AND stage = ? AND cell BETWEEN ? AND ?",
-        tuple(spool),
+        spool,
     )
     if end.body["closed"]:
-        run("DELETE FROM spools WHERE claim = ?", (spool.claim,))
+        run("DELETE FROM spools WHERE claim = ?", (spool[0],))
     else:
         run(
             "UPDATE spools SET ended = 1, collected = ? WHERE claim = ?",
-            (end.body["spool"]["size"], spool.claim),
+            (end.body["spool"]["size"], spool[0]),
         )
 
 
 def _late(connection: Connection, late: Entry) -> None:
-    connection.exec_driver_sql(
+    connection.execute(
         "UPDATE spools SET collected = ? WHERE id = ? AND ended",
         (late.body["offset"], late.body["claim"]),
     )
@@ -139,7 +138,7 @@ def _late(connection: Connection, late: Entry) -> None:
 
 def _retry(connection: Connection, retry: Entry) -> None:
     for change, key in (("spent = 0", "cells"), ("device = NULL", "moved")):
-        connection.exec_driver_sql(
+        connection.execute(
             f"UPDATE queue SET {change} WHERE stage = ? AND {_LISTED}",
             (retry.stage, canonical.dumps(retry.body[key])),
         )

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from sqlite3 import Connection
 from typing import NamedTuple
-
-from sqlalchemy import Connection
 
 from ledger import canonical
 from ledger.store import entries
@@ -57,24 +56,24 @@ class OpenSpool:
 
 
 def tally(connection: Connection, stage: int, retries: int) -> Tally:
-    row = connection.exec_driver_sql(
+    row = connection.execute(
         "SELECT first_cell, cells, ok, nonfinite, timeout, attempts, seconds, core_seconds,"
         " (SELECT count(*) FROM queue INDEXED BY queue_by_spent"
         "  WHERE stage = :stage AND spent > 0 AND spent > :retries)"
         " FROM tallies WHERE stage = :stage",
         {"stage": stage, "retries": retries},
-    ).first()
+    ).fetchone()
     return Tally(*row) if row else Tally()
 
 
 def failed(connection: Connection, stage: int, retries: int) -> list[int]:
     """The cells whose retries have run out."""
-    found = connection.exec_driver_sql(
+    found = connection.execute(
         "SELECT json_group_array(cell) FROM queue INDEXED BY queue_by_spent"
         " WHERE stage = ? AND spent > 0 AND spent > ?",
         (stage, retries),
     )
-    return list(canonical.loads(found.scalar_one()))
+    return list(canonical.loads(found.fetchone()[0]))
 
 
 def claimable(
@@ -86,20 +85,21 @@ def claimable(
     """
     free = "stage = :stage AND claim IS NULL AND spent <= :retries"
     given = {"stage": stage, "retries": retries, "device": device, "about": about}
-    first = connection.exec_driver_sql(
+    rows = connection.execute(
         f"{_WAITING} AS this WHERE {free} AND (grp IS NULL OR"
         " (device IS NULL OR :device IS NULL OR device = :device) AND NOT EXISTS ("
         "  SELECT 1 FROM queue INDEXED BY queue_by_group"
         "  WHERE stage = :stage AND grp = this.grp AND claim IS NOT NULL))"
         " ORDER BY cell LIMIT :about",
         given,
-    ).all()
-    if not first or first[0].grp is None:
-        return list(map(Waiting._make, first))
-    whole = connection.exec_driver_sql(
+    )
+    first = list(map(Waiting._make, rows))
+    if not first or first[0].group is None:
+        return first
+    whole = connection.execute(
         f"{_WAITING} INDEXED BY queue_by_group WHERE {free} AND grp IS NOT NULL"
         " AND grp IN (SELECT value FROM json_each(:groups)) ORDER BY grp, cell",
-        given | {"groups": canonical.dumps([row.grp for row in first])},
+        given | {"groups": canonical.dumps([row.group for row in first])},
     )
     cells: list[Waiting] = []
     for waiting in map(Waiting._make, whole):
@@ -111,18 +111,18 @@ def claimable(
 
 def pinned(connection: Connection, stage: int) -> list[Waiting]:
     query = f"{_WAITING} WHERE stage = ? AND device IS NOT NULL AND claim IS NULL"
-    return list(map(Waiting._make, connection.exec_driver_sql(query, (stage,))))
+    return list(map(Waiting._make, connection.execute(query, (stage,))))
 
 
 def untried(connection: Connection, claim: Entry) -> set[int]:
     """The claim's cells for which it has not yet given an attempt."""
     cells = claim.body["cells"]
-    rows = connection.exec_driver_sql(
+    rows = connection.execute(
         "SELECT cell FROM queue WHERE stage = ? AND cell BETWEEN ? AND ?"
         " AND claim = ? AND NOT tried",
         (claim.stage, min(cells), max(cells), claim.seq),
     )
-    return set(rows.scalars())
+    return {cell for (cell,) in rows}
 
 
 def spools(
@@ -133,19 +133,19 @@ def spools(
     The claims of an earlier answer, `known`, are not read again: each may list thousands of cells.
     """
     query = "SELECT claim, collected, ended FROM spools WHERE ended <= ? ORDER BY claim"
-    rows = connection.exec_driver_sql(query, (ended,)).all()
+    rows = connection.execute(query, (ended,)).fetchall()
     claims = {each.claim.seq: each.claim for each in known}
-    if new := [row.claim for row in rows if row.claim not in claims]:
+    if new := [seq for seq, _, _ in rows if seq not in claims]:
         claims |= {claim.seq: claim for claim in entries.at(connection, new)}
-    return [OpenSpool(claims[row.claim], row.collected, bool(row.ended)) for row in rows]
+    return [OpenSpool(claims[seq], collected, bool(over)) for seq, collected, over in rows]
 
 
 def spool_of(connection: Connection, claim: Entry) -> OpenSpool | None:
     query = "SELECT collected, ended FROM spools WHERE claim = ?"
-    row = connection.exec_driver_sql(query, (claim.seq,)).first()
-    return OpenSpool(claim, row.collected, bool(row.ended)) if row else None
+    row = connection.execute(query, (claim.seq,)).fetchone()
+    return OpenSpool(claim, row[0], bool(row[1])) if row else None
 
 
 def has_open_claim(connection: Connection, stage: int) -> bool:
     query = "SELECT 1 FROM spools WHERE stage = ? AND NOT ended"
-    return connection.exec_driver_sql(query, (stage,)).first() is not None
+    return connection.execute(query, (stage,)).fetchone() is not None

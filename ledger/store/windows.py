@@ -7,7 +7,7 @@ from typing import Any
 
 from ledger import canonical
 from ledger.canonical import Json
-from ledger.store.database import Database
+from ledger.store.database import Database, scalar
 
 
 class Windows:
@@ -38,5 +38,5 @@ class Windows:
             " WHERE stage = ? AND seq > ? AND seq <= ? AND kind = ?"
         )
         with self._database.reading() as connection:
-            text = connection.exec_driver_sql(query, (self._stage, after, upto, kind)).scalar()
+            text = scalar(connection, query, self._stage, after, upto, kind)
         return list(canonical.loads(f"[{text or ''}]"))

@@ -148,7 +148,7 @@ def test_each_commands_help_has_an_example(name):
     ("statement", "absent"),
     [
         ("import ledger.cli", "sqlalchemy rich numpy pydantic textual"),
-        ("ledger.open().status()", "alembic numpy pydantic textual ledger.gates.interpreter"),
+        ("ledger.open().status()", "sqlalchemy numpy pydantic textual ledger.gates.interpreter"),
         ("import ledger.execution.serving", "sqlalchemy sqlite3 click numpy"),
     ],
 )

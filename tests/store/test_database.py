@@ -9,7 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
 
-from ledger.store import schema
+from ledger.store import schema, tables
 from ledger.store.database import Database
 
 
@@ -22,13 +22,13 @@ def test_migrations_arrive_at_the_declared_schema(tmp_path):
     Database.create(tmp_path / "ledger.db")
     migrated = create_engine(f"sqlite:///{tmp_path / 'ledger.db'}").connect()
     declared = create_engine("sqlite://").connect()
-    schema.metadata.create_all(declared)
+    tables.metadata.create_all(declared)
     for trigger in schema.TRIGGERS.values():
         declared.exec_driver_sql(trigger)
     query = "SELECT name, sql FROM sqlite_master WHERE name NOT LIKE '%alembic%' ORDER BY name"
     assert migrated.exec_driver_sql(query).all() == declared.exec_driver_sql(query).all()
     context = MigrationContext.configure(migrated)
-    assert compare_metadata(context, schema.metadata) == []
+    assert compare_metadata(context, tables.metadata) == []
     assert context.get_current_revision() == schema.REVISION
     assert migrated.exec_driver_sql("PRAGMA journal_mode").scalar() == "delete"
 
@@ -84,8 +84,8 @@ def test_the_queue_index_can_be_rebuilt(project):
 
     def index():
         with connect(project) as database:
-            tables = [database.execute(f"SELECT * FROM {name}") for name in ("queue", "tallies")]
-            return [value for table in tables for row in table for value in row]
+            found = [database.execute(f"SELECT * FROM {name}") for name in ("queue", "tallies")]
+            return [value for table in found for row in table for value in row]
 
     before, receipt = index(), project.api.receipt()
     with connect(project) as database:

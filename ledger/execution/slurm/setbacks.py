@@ -44,7 +44,7 @@ class Setbacks:
     def catch_up(self, stages: Sequence[FrozenStage]) -> None:
         """Raises if cells of these stages have crashed too often in a row."""
         wanted = {stage.seq: stage for stage in stages}
-        kinds = entries.column.kind.in_(["attempt", "end"])
+        kinds = "kind IN ('attempt', 'end')"
         for page in entries.scan(self._registry.database, kinds, after=self._length):
             for row in page:
                 self._length = row.seq
