@@ -8,15 +8,14 @@ from ledger.memory import without_collections
 from ledger.registry.registry import Registry
 from ledger.state.cells import CellState, StageCells
 from ledger.state.outline import FrozenStage
-from ledger.state.records import flat_record
+from ledger.state.records import flat_records
 from ledger.store import entries
 
 
 def _read(registry: Registry, stage: FrozenStage) -> list[CellState]:
     """Not the registry's own copy, since the caller gets these dicts to keep."""
     cells = StageCells(stage)
-    for page in entries.scan(registry.database, stage=stage.seq):
-        cells.add(page)
+    cells.add(entries.of_stage(registry.database, stage.seq, after=0))
     return cells.cells
 
 
@@ -48,9 +47,5 @@ def cells(registry: Registry, name: str) -> list[Json]:
 
 @without_collections()
 def records(registry: Registry, name: str) -> list[Json]:
-    return [
-        flat_record(stage, cell)
-        for stage in registry.outline().named(name)
-        for cell in _read(registry, stage)
-        if cell.metrics is not None
-    ]
+    stages = registry.outline().named(name)
+    return [row for stage in stages for row in flat_records(stage, _read(registry, stage))]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ledger.audit import attestations, files
+from ledger.audit.attempts import AttemptsByStage
 from ledger.audit.attestations import Anchors
 from ledger.audit.files import Vouched
 from ledger.audit.recomputing import MALFORMED
@@ -46,6 +47,8 @@ class Auditor:
         self.chain = Chain(shown, receipt)
         self.rules = Rules(whole=shown is None)
         self.outline = self.rules.outline
+        self.attempts = None if shown is None else AttemptsByStage()
+        """For a bundle's report, which would otherwise read the chain a second time."""
         self.files_checked = 0
         self.remarks: list[str] = []
         """Whatever could not be checked."""
@@ -54,7 +57,10 @@ class Auditor:
     def add(self, page: list[Stored]) -> Iterator[Vouched]:
         """Check the next rows. Returns the attempts' files that they vouch for."""
         self.chain.follow(page)
-        return files.of_attempts(self.rules.add(page))
+        entries = self.rules.add(page)
+        if self.attempts is not None:
+            self.attempts.add(entries)
+        return files.of_attempts(entries)
 
     def finish(self, objects: Objects) -> dict[str, Vouched]:
         """Check how the chain ends. Returns the objects that it vouches for."""

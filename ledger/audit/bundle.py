@@ -46,7 +46,8 @@ def evidence_in(folder: Path, name: str, auditor: Auditor) -> Evidence:
     """A bundle's payload, given the audit that has just read its chain."""
     pages = partial(chainfile.pages, folder / CHAIN)
     receipt, cells = auditor.chain.receipt, auditor.rules.stages
-    return Evidence(name, receipt, auditor.outline, pages, folder / bag.PAYLOAD, cells)
+    payload = folder / bag.PAYLOAD
+    return Evidence(name, receipt, auditor.outline, pages, payload, cells, auditor.attempts)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from binascii import a2b_hex, b2a_hex
+from binascii import a2b_hex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,18 +13,14 @@ _PAGE_BYTES = 2**18
 
 
 def lines(page: list[Stored]) -> bytes:
-    return b"".join(map(_line, page))
-
-
-def _line(row: Stored) -> bytes:
-    seq, kind, protocol, stage, cell, row_hash, link, body = row
-    start = b"%d\t%b\t%b" % (seq, b2a_hex(link), b2a_hex(row_hash))
-    if kind is None:
-        return b"%b\t%b\n" % (start, b2a_hex(protocol))
-    columns = (
-        f"{protocol}\t{kind}\t{'' if stage is None else stage}\t{'' if cell is None else cell}"
-    )
-    return b"%b\t%b\t%b\n" % (start, columns.encode(), body)
+    found = [
+        f"{seq}\t{link.hex()}\t{row_hash.hex()}\t{protocol.hex()}\n"
+        if kind is None
+        else f"{seq}\t{link.hex()}\t{row_hash.hex()}\t{protocol}\t{kind}"
+        f"\t{'' if stage is None else stage}\t{'' if cell is None else cell}\t{body.decode()}\n"
+        for seq, kind, protocol, stage, cell, row_hash, link, body in page
+    ]
+    return "".join(found).encode()
 
 
 def pages(path: Path) -> Iterator[list[Stored]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ledger import canonical
 from ledger.audit import database
+from ledger.audit.attempts import AttemptsByStage
 from ledger.audit.rules import MAY_STAND_IN
 from ledger.audit.stored import STAND_IN, WHOLE_LEDGER, Pages, Stored, decoded
 from ledger.canonical import Json
@@ -36,6 +37,7 @@ class Evidence:
         pages: Pages,
         folder: Path,
         cells: Mapping[int, StageCells] | None = None,
+        attempts: AttemptsByStage | None = None,
     ) -> None:
         self.name = name
         self.receipt = receipt
@@ -46,6 +48,7 @@ class Evidence:
         self.layout = Layout(folder)  # a bundle's payload is laid out like `.ledger/`
         self.objects = Objects(self.layout.objects)
         self._cells = dict(cells or {})
+        self._attempts = attempts
 
     @classmethod
     def of_ledger(cls, registry: Registry, name: str, receipt: Receipt | None = None) -> Evidence:
@@ -86,9 +89,12 @@ class Evidence:
     def cells(self, stage: FrozenStage) -> StageCells:
         if stage.seq not in self._cells:
             cells = StageCells(stage)
-            cells.add(self.rows(stage))
+            cells.add(entry.in_stage for entry in self.rows(stage))
             self._cells[stage.seq] = cells
         return self._cells[stage.seq]
+
+    def attempts(self) -> AttemptsByStage:
+        return AttemptsByStage(self.rows()) if self._attempts is None else self._attempts
 
     def attempt_folder(self, claim: str, index: int) -> AttemptFolder:
         """A file that its row names may have been left out of a bundle."""

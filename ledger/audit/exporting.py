@@ -18,12 +18,14 @@ from ledger.audit.sealed import Sealed
 from ledger.audit.stored import WHOLE_LEDGER
 from ledger.canonical import Json
 from ledger.errors import BadInput
+from ledger.memory import without_collections
 from ledger.provenance.credentials import output_looks_secret
 from ledger.registry.registry import Registry
 
 LARGEST_ARTIFACT = 2**20
 
 
+@without_collections()
 def export(
     registry: Registry, name: str, destination: Path, all_artifacts: bool, parquet: bool
 ) -> Json:

@@ -127,7 +127,7 @@ class Rules:
             check(work, entry)
         if entry.kind not in BULK_KINDS:
             self.outline.add(entry)
-        work.add([entry])
+        work.add([entry.in_stage])
 
     def _add_to_protocol(self, entry: Entry) -> None:
         kind, body, outline = entry.kind, entry.body, self.outline

@@ -9,6 +9,7 @@ from typing import Any
 
 from ledger import canonical
 from ledger.errors import VerificationFailed
+from ledger.store.bodies import body_of
 from ledger.store.chain import GENESIS, Entry, Receipt, scope
 
 Stored = tuple[Any, ...]
@@ -100,32 +101,21 @@ class Chain:
 
 def decoded(rows: list[Stored]) -> list[Entry]:
     """Rows that have a body, as entries."""
-    return [
-        Entry(seq, kind, protocol, stage, cell, row_hash.hex(), body)
-        for (seq, kind, protocol, stage, cell, row_hash, _, _), body in zip(
-            rows, _bodies(rows), strict=True
-        )
-    ]
+    entries = []
+    for seq, kind, protocol, stage, cell, row_hash, _, stored in rows:
+        try:
+            body = body_of(stored.decode("ascii"))
+        except (ValueError, RecursionError):
+            raise VerificationFailed(
+                f"Row {seq} is malformed: its body is not canonical JSON."
+            ) from None
+        entries.append(Entry(seq, kind, protocol, stage, cell, row_hash.hex(), body))
+    return entries
 
 
 def hold(rows: list[Stored], bodies: list[Any]) -> bool:
     """Whether the rows' bytes are exactly these bodies' canonical form."""
     fenced: list[Any] = [_FENCE] * (2 * len(bodies) - 1)
     fenced[::2] = bodies
-    return canonical.dumps(fenced).encode() == _as_one(rows)
-
-
-def _as_one(rows: list[Stored]) -> bytes:
-    return b"[%b]" % (b",%d," % _FENCE).join([row[7] for row in rows])
-
-
-def _bodies(rows: list[Stored]) -> list[Any]:
-    try:
-        values: list[Any] = canonical.loads(_as_one(rows).decode("ascii"))
-        if len(values) == max(2 * len(rows) - 1, 0) and values[1::2] == [_FENCE] * (len(rows) - 1):
-            return values[::2]
-    except (ValueError, RecursionError):
-        pass
-    if len(rows) == 1:
-        raise VerificationFailed(f"Row {rows[0][0]} is malformed: its body is not canonical JSON.")
-    return [body for row in rows for body in _bodies([row])]
+    stored = (b",%d," % _FENCE).join([row[7] for row in rows])
+    return canonical.dumps(fenced).encode() == b"[%b]" % stored

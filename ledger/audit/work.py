@@ -75,10 +75,7 @@ class Work(StageCells):
                     require(row[:5] == place, f"is not the next cell that {self.stage.name} plans")
                     recomputing.require_same(entry.body, body, "the frozen plan")
                     require(hold([row], [body]), "is not canonical JSON")
-        self.add(
-            Entry(row[0], "cell", name, seq, row[4], row[5].hex(), body)
-            for row, body in zip(rows, due, strict=True)
-        )
+        self.add((row[0], row[4], row[5].hex(), body) for row, body in zip(rows, due, strict=True))
 
     def check_claim(self, entry: Entry) -> None:
         self.require_open()
@@ -122,7 +119,7 @@ class Work(StageCells):
                 with blaming(entry):
                     raise
         if not imported:
-            self.add(rows)
+            self.add([entry.in_stage for entry in rows])
         return attempt
 
     def _check_record(self, entry: Entry, attempt: Entry | None) -> None:
@@ -144,7 +141,7 @@ class Work(StageCells):
         require(cell.metrics is None, "is a second record of its cell")
         if entry.body["state"] != "timeout" and entry.seq not in self.stand_ins:
             recomputing.check_result(self.stage, entry.body)
-        self.add([entry])
+        self.add([entry.in_stage])
 
     def check_end(self, entry: Entry) -> None:
         body = entry.body

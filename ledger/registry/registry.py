@@ -78,8 +78,7 @@ class Registry:
         """The stage's cells as they stand. Outside a transaction, in many short reads."""
         with self._lock:
             known = self._cells.setdefault(stage.seq, StageCells(stage))
-            for page in entries.scan(within or self.database, after=known.length, stage=stage.seq):
-                known.add(page)
+            known.add(entries.of_stage(within or self.database, stage.seq, known.length))
             return known
 
     def history(self, protocol: str | None, everything: bool) -> list[Entry]:

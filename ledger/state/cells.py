@@ -13,7 +13,7 @@ from ledger.canonical import Json
 from ledger.gates import Row, Table
 from ledger.protocol import cells, planned
 from ledger.state.outline import FrozenStage
-from ledger.store.chain import GIVES_A_RECORD, RECORD_STATES, SPENDS_A_RETRY, Entry
+from ledger.store.chain import GIVES_A_RECORD, RECORD_STATES, SPENDS_A_RETRY, Entry, StageRow
 
 IMPORTED_FACTS = ("attempts", "device", "environment", "revision", "wall_seconds")
 
@@ -69,16 +69,16 @@ class StageCells:
         """Whether any metric has come out of the stage; progress counts."""
         self.group_devices: dict[int, set[str]] = {}
 
-    def add(self, rows: Iterable[Entry]) -> None:
+    def add(self, rows: Iterable[StageRow]) -> None:
         """Take in the stage's next rows, in chain order."""
         known, revision = self.cells, self.stage.revision.get("tree")
-        for entry in rows:
-            kind, body, index = entry.kind, entry.body, entry.cell
-            self.length = entry.seq
+        imported = self.stage.imported
+        for seq, index, id, body in rows:
+            self.length, kind = seq, body["kind"]
             if index is None:
                 self._add_event(kind, body)
             elif kind == "cell":
-                cell = CellState(body["params"], entry.id)
+                cell = CellState(body["params"], id)
                 cell.index, cell.group, cell.revision = index, body.get("group"), revision
                 known.append(cell)
             elif kind == "attempt":
@@ -87,7 +87,7 @@ class StageCells:
                 cell = known[index]
                 cell.state, cell.metrics = sys.intern(body["state"]), body["metrics"]
                 self.yielded = True
-                if self.stage.imported:  # no attempt tells of these, but the file may
+                if imported:  # no attempt tells of these, but the file may
                     for fact in IMPORTED_FACTS:
                         setattr(cell, fact, body.get("facts", {}).get(fact, getattr(cell, fact)))
 

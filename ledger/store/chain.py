@@ -44,6 +44,14 @@ class Entry:
     """The SHA-256 of the body's stored bytes, in hex."""
     body: Json
 
+    @property
+    def in_stage(self) -> StageRow:
+        return self.seq, self.cell, self.id, self.body
+
+
+StageRow = tuple[int, int | None, str, Json]
+"""All that it takes to tell a stage's rows apart: seq, cell, id and body."""
+
 
 @functools.cache
 def scope(protocol: str) -> bytes:

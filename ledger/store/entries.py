@@ -5,18 +5,20 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from sqlite3 import Connection
 from typing import Any
 
 from ledger import canonical
 from ledger.canonical import Json
 from ledger.errors import VerificationFailed
-from ledger.store.chain import GENESIS, Entry, Receipt, link, scope
+from ledger.store.bodies import body_of
+from ledger.store.chain import GENESIS, Entry, Receipt, StageRow, link, scope
 from ledger.store.database import Database, scalar
 from ledger.store.schema import FOUND_BY_HASH, IN_OUTLINE
 
-PAGE = 2_000  # rows to a read: few enough to stay in the cache, and never to hold up a writer
+PAGE = 2_000  # rows to a statement that writes
+_READ_ROWS = 500  # few enough to stay in the cache, and never to hold up a writer
 
 _ROWS = "SELECT seq, kind, protocol, stage, cell, hash, body FROM entries"
 _LISTED = "seq IN (SELECT value FROM json_each(?))"
@@ -67,18 +69,31 @@ def with_prefix(connection: Connection, prefix: str, limit: int) -> list[Entry]:
 def scan(
     source: Database | Connection, *conditions: str, after: int = 0, **equal: object
 ) -> Iterator[list[Entry]]:
-    """Pages of the rows that meet the conditions and whose columns are `equal`, in chain order.
-
-    Given a database, each page is its own short read.
-    """
+    """Pages of the rows that meet the conditions and whose columns are `equal`, in chain order."""
     where = " AND ".join([*conditions, *(f"{column} = ?" for column in equal), "seq > ?"])
-    query = f"{_ROWS} WHERE {where} ORDER BY seq LIMIT {PAGE}"
+    return map(_decode, _pages(source, f"{_ROWS} WHERE {where}", *equal.values(), after=after))
+
+
+def of_stage(source: Database | Connection, stage: int, after: int) -> Iterator[StageRow]:
+    """A stage's rows, each decoded only when its turn comes, which keeps them in the cache."""
+    query = "SELECT seq, cell, hash, body FROM entries WHERE stage = ? AND seq > ?"
+    for rows in _pages(source, query, stage, after=after):
+        with _undamaged(rows):
+            for seq, cell, row_hash, text in rows:
+                yield seq, cell, row_hash.hex(), body_of(text)
+
+
+def _pages(
+    source: Database | Connection, query: str, *parameters: object, after: int
+) -> Iterator[list[Any]]:
+    """Given a database, each page is its own short read."""
+    query += f" ORDER BY seq LIMIT {_READ_ROWS}"
     while True:
         with source.reading() if isinstance(source, Database) else nullcontext(source) as reading:
-            rows = reading.execute(query, [*equal.values(), after]).fetchall()
+            rows = reading.execute(query, [*parameters, after]).fetchall()
         if rows:
-            yield _decode(rows)
-        if len(rows) < PAGE:
+            yield rows
+        if len(rows) < _READ_ROWS:
             return
         after = rows[-1][0]
 
@@ -87,16 +102,18 @@ def _fetch(connection: Connection, where: str, *parameters: object) -> list[Entr
     return _decode(connection.execute(f"{_ROWS} WHERE {where}", parameters).fetchall())
 
 
-def _decode(rows: Sequence[Any]) -> list[Entry]:
-    try:
-        # One call is faster than many, and lets the bodies share their keys' memory.
-        bodies = canonical.loads(f"[{','.join([row[6] for row in rows])}]")
+def _decode(rows: list[Any]) -> list[Entry]:
+    with _undamaged(rows):
         return [
-            Entry(seq, kind, protocol, stage, cell, row_hash.hex(), body)
-            for (seq, kind, protocol, stage, cell, row_hash, _), body in zip(
-                rows, bodies, strict=True
-            )
+            Entry(seq, kind, protocol, stage, cell, row_hash.hex(), body_of(text))
+            for seq, kind, protocol, stage, cell, row_hash, text in rows
         ]
+
+
+@contextmanager
+def _undamaged(rows: list[Any]) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, TypeError, AttributeError) as error:
         raise VerificationFailed(
             f"A row from {rows[0][0]} to {rows[-1][0]} is damaged. `ledger verify` names it."

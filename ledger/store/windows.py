@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ledger import canonical
 from ledger.canonical import Json
+from ledger.store.bodies import body_of
 from ledger.store.database import Database, scalar
 
 
@@ -39,4 +39,4 @@ class Windows:
         )
         with self._database.reading() as connection:
             text = scalar(connection, query, self._stage, after, upto, kind)
-        return list(canonical.loads(f"[{text or ''}]"))
+        return list(body_of(f"[{text or ''}]"))

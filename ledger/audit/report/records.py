@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ledger import canonical, wording
 from ledger.canonical import Json
 from ledger.errors import BadInput
-from ledger.state.records import flat_record
+from ledger.state.records import flat_records
 
 if TYPE_CHECKING:
     from ledger.audit.evidence import Evidence
@@ -29,9 +29,7 @@ def _rows(evidence: Evidence) -> Iterator[Json]:
         facts: Json = {"protocol": stage.protocol.name}
         if any(other.imported for other in stages):
             facts["imported"] = "NOT PREREGISTERED" if stage.imported else ""
-        for cell in evidence.cells(stage).cells:
-            if cell.metrics is not None:
-                yield flat_record(stage, cell, **facts)
+        yield from flat_records(stage, evidence.cells(stage).cells, **facts)
 
 
 def _columns(evidence: Evidence) -> list[str]:
@@ -52,6 +50,8 @@ def _field(item: Any) -> str:
     """Only text is quoted, which tells the text "nan" from the number."""
     if type(item) is float or type(item) is int:
         return repr(item)
+    if type(item) is str and item.isalnum():
+        return f'"{item}"'
     if item is None or type(item) is bool:
         return canonical.dumps(item)
     return _quoted(item if isinstance(item, str) else _as_json(item))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 
 from ledger import gates
+from ledger.audit.attempts import Attempts
 from ledger.audit.evidence import Evidence
-from ledger.audit.report.attempts import Attempts, by_stage
 from ledger.audit.report.completeness import matrix
 from ledger.audit.report.curves import learning_curves
 from ledger.audit.report.design import Design
@@ -70,5 +70,5 @@ def shown_stages(evidence: Evidence) -> list[ShownStage]:
     """The stage that the export is named for, then the lineage's others in their order."""
     main = evidence.outline.named(evidence.name)[-1]
     stages = sorted(evidence.outline.shown_stages, key=lambda stage: stage is not main)
-    attempts = by_stage(evidence.rows())
+    attempts = evidence.attempts()
     return [ShownStage(evidence, stage, attempts[stage.seq]) for stage in stages]

@@ -36,14 +36,18 @@ class Attempts:
             self.curves.setdefault(cell, []).append(attempt["claim"])
 
 
-def by_stage(rows: Iterable[Entry]) -> defaultdict[int | None, Attempts]:
-    found = defaultdict[int | None, Attempts](Attempts)
-    for entry in rows:
-        if entry.kind == "attempt" and entry.cell is not None:
-            found[entry.stage].add(entry.cell, entry.body)
-        elif entry.kind == "end" and (what := _bad_end(entry.body)):
-            found[entry.stage].bad_ends.append(f"Claim {wording.short(entry.body['claim'])} {what}")
-    return found
+class AttemptsByStage(defaultdict[int | None, Attempts]):
+    def __init__(self, rows: Iterable[Entry] = ()) -> None:
+        super().__init__(Attempts)
+        self.add(rows)
+
+    def add(self, rows: Iterable[Entry]) -> None:
+        for entry in rows:
+            if entry.kind == "attempt" and entry.cell is not None:
+                self[entry.stage].add(entry.cell, entry.body)
+            elif entry.kind == "end" and (what := _bad_end(entry.body)):
+                claim = wording.short(entry.body["claim"])
+                self[entry.stage].bad_ends.append(f"Claim {claim} {what}")
 
 
 def _bad_end(end: Json) -> str:
