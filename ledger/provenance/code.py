@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import heapq
+import json
 import os
-import stat
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ledger import limits
 from ledger.canonical import Json, dumps
 from ledger.errors import BadInput
+from ledger.memory import without_collections
 from ledger.provenance import bundled, disk, git
 from ledger.provenance.hashes import HashCache
 from ledger.provenance.listing import Listing, too_big
@@ -22,15 +24,20 @@ from ledger.provenance.objects import Objects, hash_file
 @dataclass(frozen=True)
 class Snapshot:
     root: Path  # a real path; the manifest's paths start here
+    manifest_text: bytes
     tree: str
-    manifest: Json
     commit: str | None = None
     dirty: bool = False  # the snapshot differs from what the commit holds; False without git
     remote: str | None = None
     ignored_folders: list[str] = field(default_factory=list)
     withheld: list[str] = field(default_factory=list)
 
+    @cached_property
+    def manifest(self) -> Json:
+        return dict(json.loads(self.manifest_text))
 
+
+@without_collections()
 def snapshot(
     folder: Path,
     code: list[str] | None,
@@ -57,22 +64,17 @@ def snapshot(
         listing.leave_out(also_leave_out([Path(root, name) for name in yaml_files]))
         listing.finish()
         _check_size(listing)
-        hashes = cache.hashes(root, listing.files)
+        text = cache.manifest(root, listing.files, listing.links)
     except (PermissionError, FileNotFoundError) as error:
         raise BadInput(
             f"Cannot read {error.filename} for the snapshot: {error.strerror}. "
             "Make it readable, add it to .gitignore, or list just the code under `code`."
         ) from None
-    files = {
-        name: [sha, status.st_size, status.st_mode & stat.S_IXUSR != 0]
-        for (name, status), sha in zip(listing.files.items(), hashes, strict=True)
-    }
-    manifest = {"files": files, "links": listing.links}
-    tree = _store(root, manifest, objects)
+    text, tree = _store(root, text, objects)
     commit, remote = git.origin(work_tree) if work_tree else (None, None)
     dirty = work_tree is not None and (listing.dirty or commit is None)
     return Snapshot(
-        Path(root), tree, manifest, commit, dirty, remote, listing.ignored_folders, listing.withheld
+        Path(root), text, tree, commit, dirty, remote, listing.ignored_folders, listing.withheld
     )
 
 
@@ -83,8 +85,8 @@ def bundled_snapshot(runner: str, objects: Objects | None) -> Snapshot:
         name: [hash_file(root / name), (root / name).stat().st_size, False]
         for name in bundled.source_files(runner)
     }
-    manifest = {"files": files, "links": {}}
-    return Snapshot(root, _store(str(root), manifest, objects), manifest)
+    text = dumps({"files": files, "links": {}}).encode()
+    return Snapshot(root, *_store(str(root), text, objects))
 
 
 def _named(home: str, entry: str) -> str:
@@ -110,25 +112,29 @@ def _from_home(path: Path, folder: Path, home: str) -> Path:
 
 def _check_size(listing: Listing) -> None:
     files = listing.files
-    total = sum([status.st_size for status in files.values()])
+    total = sum([each[0] for each in files.values()])
     if total > limits.SNAPSHOT_BYTES:
-        biggest = heapq.nlargest(5, files, key=lambda name: files[name].st_size)
+        biggest = heapq.nlargest(5, files, key=lambda name: files[name][0])
         raise too_big(
             f"The code in {listing.root} takes {total / 2**20:,.0f} MiB, and the limit is "
             f"{limits.SNAPSHOT_BYTES / 2**20:,.0f} MiB. Its biggest files are",
-            [f"{name} ({files[name].st_size / 2**20:,.1f} MiB)" for name in biggest],
+            [f"{name} ({files[name][0] / 2**20:,.1f} MiB)" for name in biggest],
         )
 
 
-def _store(root: str, manifest: Json, objects: Objects | None) -> str:
-    """Store the files and then the manifest, so that a stored manifest vouches for its files."""
-    text = dumps(manifest).encode()
+def _store(root: str, text: bytes, objects: Objects | None) -> tuple[bytes, str]:
+    """Store the files and then the manifest, so that a stored manifest vouches for its files.
+
+    Returns the manifest as it was stored, and its hash.
+    """
     tree = hashlib.sha256(text).hexdigest()
     if objects is None or objects.holds(tree, len(text)):
-        return tree
+        return text, tree
+    manifest = json.loads(text)
     files = manifest["files"]
     new = [name for name, (sha, size, _) in files.items() if not objects.holds(sha, size)]
     stored = objects.put_many(disk.chunks(os.path.join(root, name)) for name in new)
     for name, identity in zip(new, stored, strict=True):
         files[name][:2] = identity  # a file that is being written may have moved on since
-    return objects.put(dumps(manifest).encode())
+    text = dumps(manifest).encode()
+    return text, objects.put(text)

@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 AnyPath = str | Path
@@ -14,13 +15,20 @@ _CHUNK_BYTES = 2**20
 _FEW = 64  # up to here, an fsync a path beats waiting for everyone else's writes too
 
 
-def chunks(path: AnyPath) -> Iterator[bytes]:
+@contextmanager
+def opened(path: AnyPath) -> Iterator[int]:
+    """A descriptor for reading a file or a folder."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        while chunk := os.read(descriptor, _CHUNK_BYTES):
-            yield chunk
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def chunks(path: AnyPath) -> Iterator[bytes]:
+    with opened(path) as descriptor:
+        while chunk := os.read(descriptor, _CHUNK_BYTES):
+            yield chunk
 
 
 def parents(name: str) -> Iterator[str]:
@@ -49,22 +57,16 @@ def sync(paths: Collection[AnyPath]) -> None:
         _sync_file_system(next(iter(paths)))
         return
     for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
+        with opened(path) as descriptor:
             os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _sync_file_system(path: AnyPath) -> None:
     import ctypes
 
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with opened(path) as descriptor:
         if ctypes.CDLL(None, use_errno=True).syncfs(descriptor) != 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
-    finally:
-        os.close(descriptor)
 
 
 def make_folders(path: Path) -> list[Path]:

@@ -100,6 +100,7 @@ class Survey:
         self.ignored: list[str] = []
         self._status = _Call(
             folder,
+            *("-c", "core.preloadIndex=false"),  # its threads would crowd out the caller's own pass
             *("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"),
             "--ignored=matching",  # names an ignored folder without looking inside
             f"--ignore-submodules={'none' if only else 'dirty'}",

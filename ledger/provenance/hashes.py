@@ -1,24 +1,32 @@
-"""File hashes, remembered for as long as a file's size, times and inode stay the same."""
+"""File hashes, remembered for as long as a file's size, mode, times and inode stay the same."""
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import marshal
 import os
+import stat
 import time
 import zlib
 from collections.abc import Mapping
+from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import Self
 
+from ledger.canonical import dumps
+from ledger.provenance import disk
 from ledger.provenance.objects import hash_file
 
-Stamp = tuple[int, int, int, int]
-_Known = dict[str, tuple[Stamp, str]]
+Stamp = tuple[int, int, int, int, int]
+"""What `stamp` keeps of a stat. It starts with the size and the mode."""
+_Key = tuple[str, str]
+"""What is kept, and for which file or folder."""
 
-stamp: attrgetter[Stamp] = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+stamp: attrgetter[Stamp] = attrgetter("st_size", "st_mode", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
+_FORMAT = 2
 _SECOND = 10**9
 
 
@@ -37,8 +45,7 @@ class HashCache:
 
     def __init__(self, file: Path) -> None:
         self.file = file
-        self._folders: dict[str, _Known] | None = None
-        self._changed: set[str] = set()
+        self._changed: set[_Key] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -46,38 +53,62 @@ class HashCache:
     def __exit__(self, *_: object) -> None:
         self.save()
 
-    def hashes(self, folder: str, files: Mapping[str, os.stat_result]) -> list[str]:
-        """The hashes of files, given by their names in `folder` and a fresh stat of each."""
-        if self._folders is None:
-            self._folders = self._load()
-        known = self._folders.setdefault(folder, {})
+    def hashes(self, top: str, files: Mapping[str, Stamp]) -> list[str]:
+        """The hashes of files, given by their names from `top` and a fresh stamp of each."""
+        return self._hashes(top, files)[0]
+
+    def manifest(self, top: str, files: Mapping[str, Stamp], links: Mapping[str, str]) -> bytes:
+        """A snapshot's manifest, as text. The last one is given again if no stamp has moved."""
+        import msgspec
+
+        names = os.fsencode("\0".join(files) + "\0" + dumps(links))
+        fingerprint = hashlib.sha256(names + msgspec.json.encode(list(files.values()))).digest()
+        last = self._parts.get(("manifest", top), b"")
+        if last.startswith(fingerprint):
+            return last[len(fingerprint) :]
+        hashes, lasting = self._hashes(top, files)
+        listed = {
+            name: [sha, size, mode & stat.S_IXUSR != 0]
+            for (name, (size, mode, *_)), sha in zip(files.items(), hashes, strict=True)
+        }
+        text = dumps({"files": listed, "links": links}).encode()
+        if lasting:
+            self._keep(("manifest", top), fingerprint + text)
+        return text
+
+    def _hashes(self, top: str, files: Mapping[str, Stamp]) -> tuple[list[str], bool]:
+        """Also says whether all of them hold for as long as these stamps do."""
+        part = self._parts.get(("hashes", top))
+        known: dict[str, tuple[Stamp, str]] = marshal.loads(part) if part else {}
         hashes = []
-        learned = False
-        for name, status in files.items():
+        learned, lasting = False, True
+        for name, fresh in files.items():
             entry = known.get(name)
-            if entry is None or entry[0] != stamp(status):
-                path = os.path.join(folder, name)
+            if entry is None or entry[0] != fresh:
+                path = disk.join(top, name)
                 began = time.time_ns()
-                entry = stamp(status), hash_file(path)
-                if settled(status, began) and stamp(os.stat(path)) == entry[0]:
+                entry, status = (fresh, hash_file(path)), os.stat(path)
+                if stamp(status) == fresh and settled(status, began):
                     known[name] = entry
                     learned = True
+                else:
+                    lasting = False
             hashes.append(entry[1])
         if learned:
-            self._changed.add(folder)
             for name in known.keys() - files.keys():
-                if not os.path.exists(os.path.join(folder, name)):
+                if not os.path.exists(disk.join(top, name)):
                     del known[name]
-        return hashes
+            self._keep(("hashes", top), marshal.dumps(known))
+        return hashes, lasting
 
     def save(self) -> None:
-        if not self._changed or self._folders is None:
+        if not self._changed:
             return
         # Others may have saved since we loaded.
-        folders = {folder: known for folder, known in self._load().items() if os.path.isdir(folder)}
-        folders |= {folder: self._folders[folder] for folder in self._changed}
+        parts = {key: part for key, part in self._load().items() if os.path.exists(key[1])}
+        parts |= {key: self._parts[key] for key in self._changed}
         self._changed = set()
-        body = marshal.dumps(folders)  # loads several times as fast as JSON
+        body = marshal.dumps(parts)  # loads several times as fast as JSON
         draft = self.file.with_name(f"{self.file.name}.{os.urandom(8).hex()}")
         try:
             draft.write_bytes(_checksum(body) + body)
@@ -86,16 +117,25 @@ class HashCache:
             with contextlib.suppress(OSError):
                 draft.unlink()
 
-    def _load(self) -> dict[str, _Known]:
+    @cached_property
+    def _parts(self) -> dict[_Key, bytes]:
+        """Each stays as bytes until it is needed."""
+        return self._load()
+
+    def _keep(self, key: _Key, part: bytes) -> None:
+        self._parts[key] = part
+        self._changed.add(key)
+
+    def _load(self) -> dict[_Key, bytes]:
         try:
             data = self.file.read_bytes()
         except OSError:
             return {}
-        body = data[4:]
-        folders: dict[str, _Known] = marshal.loads(body) if data[:4] == _checksum(body) else {}
-        return folders
+        body = memoryview(data)[4:]
+        parts: dict[_Key, bytes] = marshal.loads(body) if data[:4] == _checksum(body) else {}
+        return parts
 
 
-def _checksum(body: bytes) -> bytes:
-    """Starts from marshal's version, so that a Python with another format sees no cache."""
-    return zlib.crc32(body, marshal.version).to_bytes(4)
+def _checksum(body: bytes | memoryview) -> bytes:
+    """Starts from marshal's version and ours, so that a cache in another format is not read."""
+    return zlib.crc32(body, marshal.version + 1000 * _FORMAT).to_bytes(4)

@@ -66,14 +66,9 @@ def _identify(
     """An input's identity, and the stat of each file and folder that it rests on."""
     try:
         entries = _entries(top)
-        files = {name: status for name, status in entries.items() if stat.S_ISREG(status.st_mode)}
-        real = os.path.realpath(top)
-        if "" in files:
-            folder, name = os.path.split(real)
-            (sha256,) = cache.hashes(folder, {name: files[""]})
-        else:
-            listing = dict(zip(files, cache.hashes(real, files), strict=True))
-            sha256 = digest(listing)
+        files = {name: stamp(each) for name, each in entries.items() if stat.S_ISREG(each.st_mode)}
+        listing = dict(zip(files, cache.hashes(os.path.realpath(top), files), strict=True))
+        sha256 = listing[""] if "" in files else digest(listing)
     except OSError as error:
         raise BadInput(
             f"Cannot read the input {error.filename or top}: {error.strerror}. "
@@ -81,7 +76,7 @@ def _identify(
         ) from None
     if listings is not None and "" not in files:
         listings.put(dumps(listing).encode())
-    size = sum(status.st_size for status in files.values())
+    size = sum(entries[name].st_size for name in files)
     seen = {disk.join(top, name): status for name, status in entries.items()}
     return {"sha256": sha256, "size": size, "files": len(files)}, seen
 

@@ -12,6 +12,7 @@ from ledger import limits
 from ledger.errors import BadInput
 from ledger.provenance import disk, git
 from ledger.provenance.credentials import looks_secret
+from ledger.provenance.hashes import Stamp, stamp
 
 NOT_CONTENT = frozenset({".git", ".ledger", "__pycache__", ".DS_Store"})
 _NOT_CODE = NOT_CONTENT | {
@@ -32,7 +33,7 @@ class Listing:
 
     def __init__(self, root: str, work_tree: str | None) -> None:
         self.root = root
-        self.files: dict[str, os.stat_result] = {}
+        self.files: dict[str, Stamp] = {}  # whole stats would be slow to keep
         self.links: dict[str, str] = {}  # to real paths, until `finish` makes them relative
         self.withheld: list[str] = []
         self.ignored_folders: list[str] = []
@@ -69,14 +70,14 @@ class Listing:
             if stat.S_ISDIR(status.st_mode):
                 self._take_folder(name, real)
             elif stat.S_ISREG(status.st_mode):
-                self.files[name] = status
+                self.files[name] = stamp(status)
         self._untracked -= reals.keys()
         self.dirty |= not self._committed(reals)
 
     def finish(self) -> None:
         """Withhold credentials and links that lead outside, and settle what to point out."""
         for name in self._untracked & self.files.keys():
-            if looks_secret(self.root, name, self.files[name].st_size):
+            if looks_secret(self.root, name, self.files[name][0]):
                 del self.files[name]
                 self.withheld.append(name)
         above_inputs = {folder for name in self._left_out for folder in disk.parents(name)}
@@ -165,22 +166,22 @@ class Listing:
         """Add the wanted files and links among these. Returns the wanted folders."""
         folders = []
         files, prefix = self.files, self._prefix
-        for name in filter(self._is_wanted, names):
-            try:
-                status = os.lstat(prefix + name)
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            if stat.S_ISREG(status.st_mode):
-                if name.endswith((".zip", ".ZIP")) and _is_zipped_bundle(prefix + name):
+        with disk.opened(self.root) as root:  # a shorter path is looked up faster
+            for name in filter(self._is_wanted, names):
+                try:
+                    found = stamp(os.lstat(name, dir_fd=root))
+                except (FileNotFoundError, NotADirectoryError):
                     continue
-                files[name] = status
-                if len(files) > limits.SNAPSHOT_FILES:
-                    raise self._too_many()
-            elif stat.S_ISLNK(status.st_mode):
-                if name not in self._mounts:
-                    self.links[name] = os.path.realpath(prefix + name)
-            elif stat.S_ISDIR(status.st_mode) and not self._is_marked(name):
-                folders.append(name)
+                if stat.S_ISREG(mode := found[1]):
+                    if not (name.endswith((".zip", ".ZIP")) and _is_zipped_bundle(prefix + name)):
+                        files[name] = found
+                    if len(files) > limits.SNAPSHOT_FILES:
+                        raise self._too_many()
+                elif stat.S_ISLNK(mode):
+                    if name not in self._mounts:
+                        self.links[name] = os.path.realpath(prefix + name)
+                elif stat.S_ISDIR(mode) and not self._is_marked(name):
+                    folders.append(name)
         return folders
 
     def _committed(self, reals: dict[str, str]) -> bool:

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -77,6 +78,37 @@ def test_any_change_on_one_commit_gives_another_tree(project, change, difference
     assert after.commit == before.commit and after.tree != before.tree
     assert (before.dirty, after.dirty) == (False, True)
     assert changes(before.manifest, after.manifest) == [difference]
+
+
+def test_a_remembered_manifest_hides_no_change(project, objects, reads):
+    project.write("train.py", "other.py").link("alias.py", "train.py").commit()
+    project.git("update-index", "--assume-unchanged", "train.py")
+    file, link = project.path / "train.py", project.path / "alias.py"
+
+    def edit_unseen():
+        before = file.stat()
+        file.write_text("TRAIN.PY")
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    for change, difference in [
+        (edit_unseen, "changed train.py"),
+        (lambda: (link.unlink(), link.symlink_to("other.py")), "changed alias.py"),
+        (lambda: project.write("new.py"), "added new.py"),
+    ]:
+        time.sleep(0.06)  # past the tick in which a file's stamp cannot be trusted
+        before = project.snapshot()
+        reads.clear()
+        shutil.rmtree(objects.folder)
+        assert project.snapshot() == before and not reads
+        assert read_manifest(objects, before.tree) == before.manifest
+        change()
+        assert changes(before.manifest, project.snapshot().manifest) == [difference]
+
+
+def test_a_manifest_from_the_tick_of_a_write_is_not_remembered(project, reads, monkeypatch):
+    file = project.write("x").path / "x"
+    monkeypatch.setattr(time, "time_ns", lambda: file.stat().st_ctime_ns + 1000)
+    assert project.snapshot() == project.snapshot() and reads == ["x", "x"]
 
 
 def test_what_is_left_out_changes_neither_tree_nor_dirty_flag(project):
