@@ -12,23 +12,24 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ledger.errors import LedgerError, Stopped
-from ledger.execution import idling, liveness, locks
+from ledger.execution import crowding, idling, liveness, locks
 from ledger.execution.collector import Collected, Collector
 from ledger.execution.devices import Devices
 from ledger.execution.executor import device_of
 from ledger.execution.local import LocalExecutor, fault_of
-from ledger.execution.setups import Setups, jobs_of, usable_cores
+from ledger.execution.setups import Setups, jobs_of
 from ledger.execution.ticket import CRASHES_IN_A_ROW, Summary, Ticket, crash_streak
-from ledger.execution.workspace import threads_asked
 from ledger.provenance.environment import find_python
 from ledger.provenance.gpu import Gpu
 from ledger.registry import claims
-from ledger.registry.registry import Registry
+from ledger.registry.registry import Reader, Registry
 from ledger.state.outline import FrozenStage, Outline
 from ledger.state.standing import standing
 from ledger.store.chain import GIVES_A_RECORD, Entry
+from ledger.store.queue import Waiting
 
 _TICK_SECONDS = 0.25
+_CROWDED_TICK_SECONDS = 1.0
 _LOOK_AROUND_SECONDS = 2.0  # between looks at other workers' claims
 _BATCH_SECONDS = 0.5  # of work to a claim, so that its commits cost little
 _BUDGET_SECONDS = 5.0  # after which a batch that has turned slow gives the rest back
@@ -95,7 +96,7 @@ class Worker:
         self._claim_seconds = 0.0
         self._streak = 0
         self._deaths = 0
-        self._cores = 1
+        self._stood_back = False
         self._said: set[str] = set()
         self._look_around_at = 0.0
         self._failure: LedgerError | None = None
@@ -133,7 +134,7 @@ class Worker:
 
     def _step(self) -> bool:
         stopping = self.interrupts or self._failure
-        if time.monotonic() >= self._look_around_at or not self._busy:
+        if time.monotonic() >= self._look_around_at:
             self._look_around()
         stages = self._stages(self._registry.outline())
         if not stopping:
@@ -158,16 +159,13 @@ class Worker:
         return list(dict.fromkeys(s for name in self._options.names for s in outline.named(name)))
 
     def _look_around(self) -> None:
-        """Recover what dead workers left, and share the cores with those alive."""
-        layout = self._layout
-        if time.monotonic() >= self._look_around_at:
-            self._look_around_at = time.monotonic() + _LOOK_AROUND_SECONDS
-            self._observer.collected(self._collector.collect(lambda claim: not self._owns(claim)))
-            self._collector.sweep()
-        ours = {slot.executor.name for slot in self._slots if slot.executor}
-        others = [name for name in locks.names(layout, "executor") if name not in ours]
-        running = len(self._slots) + sum(locks.is_held(layout, name) for name in others)
-        self._cores = threads_asked() or max(usable_cores() // running, 1)
+        """Recover what dead workers left, and collect for those who may be paused."""
+        self._look_around_at = time.monotonic() + _LOOK_AROUND_SECONDS
+        self._observer.collected(self._collector.collect(self._is_untended))
+        self._collector.sweep()
+
+    def _is_untended(self, claim: Entry) -> bool:
+        return not self._owns(claim) and not crowding.is_tended(self._layout, claim)
 
     def _owns(self, claim: Entry) -> bool:
         return bool(claim.body.get("worker") == self._name)
@@ -185,6 +183,7 @@ class Worker:
         return bool(collected.ends)
 
     def _dispatch(self, stages: Sequence[FrozenStage]) -> None:
+        self._stood_back = False
         runnable = [stage for stage in self._fit(stages) if standing(stage).state == "open"]
         for slot in self._slots:
             while runnable and not slot.busy and not self.interrupts:
@@ -210,22 +209,26 @@ class Worker:
             cards = [asdict(card) for card in gpus]
             device = device_of(cards)
             with self._registry.reading() as reader:
-                if not claims.claimable(reader, stage, device, 1):
+                if not self._claimable(reader, stage, gpus, device, 1):
                     continue
                 to_run = reader.tally(stage).to_run
             if not self.devices.acquire(gpus):
                 continue
             setup = self._setups.checked(stage)
-            setup["gpus"], setup["cores"] = cards, self._cores
-            executor = self._executor(slot)
+            if slot.executor is not None and not slot.executor.alive:
+                self._retire(slot)
+            ours = {each.executor.name for each in self._slots if each.executor}
+            setup["gpus"] = cards
+            setup["cores"] = crowding.cores_for_each(self._layout, len(self._slots), ours)
             # Towards the end, leave some for the other executors.
             size = min(self._batch.get(stage.seq, 1), to_run // (2 * len(self._slots)) + 1)
             began = time.monotonic()
             with self._registry.writing() as transaction:
                 stage = transaction.outline.by_seq[stage.seq]
-                cells = claims.claimable(transaction, stage, device, size)
+                cells = self._claimable(transaction, stage, gpus, device, size)
                 if not cells or self.interrupts:
                     continue
+                executor = self._executor(slot)
                 jobs = jobs_of(transaction, stage, cells)
                 place = {"host": socket.gethostname(), "device": device}
                 claim = claims.claim(
@@ -241,9 +244,16 @@ class Worker:
             return True
         return False
 
+    def _claimable(
+        self, reader: Reader, stage: FrozenStage, gpus: Sequence[Gpu], device: str, about: int
+    ) -> list[Waiting]:
+        cells = claims.claimable(reader, stage, device, about)
+        if cells and not gpus and crowding.is_saturated(reader, stage, self._name):
+            self._stood_back = True
+            return []
+        return cells
+
     def _executor(self, slot: _Slot) -> LocalExecutor:
-        if slot.executor is not None and not slot.executor.alive:
-            self._retire(slot)
         if slot.executor is None:
             slot.executor = LocalExecutor(self._layout)
             self._answers.register(slot.executor, selectors.EVENT_READ, slot)
@@ -261,7 +271,9 @@ class Worker:
                 assert slot.executor is not None
                 slot.executor.interrupt()
         setbacks = False
-        for key, _ in self._answers.select(_TICK_SECONDS):
+        # In a crowd each look costs the others, and each commit holds them up.
+        crowded = self._stood_back or 10 * self._claim_seconds > _BATCH_SECONDS
+        for key, _ in self._answers.select(_CROWDED_TICK_SECONDS if crowded else _TICK_SECONDS):
             slot = key.data
             assert slot.executor is not None
             busy, slot.busy = slot.busy, None

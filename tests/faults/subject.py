@@ -78,10 +78,11 @@ def write(folder, mode):
 
 
 def write_crowded(folder, cells, reuse):
-    """Instant cells, for many workers."""
+    """Brief cells, for many workers. Were forked ones instant, most workers would stand back."""
     runner = RUNNER.format(at_import="").partition("    left =")[0]
     result = '{"score": seed * rate, "name": name, "execution": execution, "foreign": 0}'
-    (folder / "train.py").write_text(f"{runner}    return {result}\n")
+    pause = "" if reuse else "    time.sleep(0.02)\n"
+    (folder / "train.py").write_text(f"{runner}{pause}    return {result}\n")
     stage = {"run": "train:main", "params": {"rate": 1}, "seeds": {"seed": {"range": cells}}}
     stage["reuse_process"] = reuse
     stage |= {"metrics": ["score"], "gates": {"ok": "all(cells().state == 'ok')"}}

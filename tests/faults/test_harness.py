@@ -29,3 +29,4 @@ def test_nothing_is_lost_or_recorded_twice_under_faults():
 def test_32_workers_and_a_writer_that_holds_the_lock_for_10_seconds_run_each_cell_once():
     figures = harness("--workers", 32, "--cells", 1000)
     assert figures["executions"] == figures["records"] == 1000
+    assert figures["workers_that_claimed"] > 8
