@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import queueing, reading
+from benchmarks import layer_state, queueing, reading
 from benchmarks.harness import Bench
 
 CORE = {
@@ -20,7 +20,7 @@ CORE = {
     for each in (
         *(queueing.reuse, queueing.fork, queueing.workers, queueing.claim, queueing.torch_gap),
         *(reading.start_up, reading.records, reading.verify, reading.scale),
-        *(reading.freeze_again, reading.commands),
+        *(reading.freeze_again, reading.commands, layer_state.confirmation),
     )
 }
 SCRIPTS = ("tui", "equilibrium", "rank_floor", "crossover")

@@ -2,5 +2,8 @@
 
 from ledger.runners.crossover.mechanics import check
 from ledger.runners.crossover.training import train
+from ledger.runners.nets import gpu
 
 __all__ = ["check", "train"]
+
+gpu.preload()

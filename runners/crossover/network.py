@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ledger.runners.datasets.cifar10 import CLASSES, SIDE
 from ledger.runners.nets.batches import stream
-from ledger.runners.nets.layers import Conv, Dense, Winners
+from ledger.runners.nets.layers import Conv, Dense, Winners, fastest
 
 # A number is a 3x3 convolution's channels, "p" adds a 2x2 max-pool, and "d" marks a dense layer.
 # Every network ends in one more dense layer, to the ten classes.
@@ -92,7 +92,7 @@ def build(
             layers.append(Dense(weight, bias, input_shape=below))
         else:
             layers.append(Conv(weight, bias, side=below[-1], padding=1, pooled=kind == "p"))
-    return Network(layers)
+    return Network([fastest(layer) for layer in layers])
 
 
 def draw_weight(shape: Sequence[int], generator: torch.Generator) -> Tensor:

@@ -5,5 +5,8 @@ rain-neuromorphics/energy-based-learning. A protocol runs `ledger.runners.equili
 """
 
 from ledger.runners.equilibrium.training import train
+from ledger.runners.nets import gpu
 
 __all__ = ["train"]
+
+gpu.preload()

@@ -15,7 +15,7 @@ from ledger.runners.datasets.fashion_mnist import CLASSES
 from ledger.runners.equilibrium import spectral
 from ledger.runners.equilibrium.settings import Settings
 from ledger.runners.nets.batches import stream
-from ledger.runners.nets.layers import Conv, Dense, Layer, Winners, unflatten
+from ledger.runners.nets.layers import Conv, Dense, Layer, Winners, fastest, unflatten
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,12 @@ class Network:
                 fast = spectral.SpectralConv(weight, bias, side=shape[1], compiled=self.compiled)
                 self.layers.append(fast)
             else:
-                self.layers.append(Conv(weight, bias, side=shape[1], padding=geometry.padding))
+                conv = Conv(weight, bias, side=shape[1], padding=geometry.padding)
+                self.layers.append(fastest(conv))
             shape = self.layers[-1].output_shape
         fan_in = math.prod(shape)
         weight = draw((fan_in, CLASSES), settings.gains[-1], fan_in)
-        self.layers.append(Dense(weight, draw((CLASSES,), 0.5, fan_in), input_shape=shape))
+        self.layers.append(fastest(Dense(weight, draw((CLASSES,), 0.5, fan_in), input_shape=shape)))
         self.parameters = [tensor for layer in self.layers for tensor in (layer.weight, layer.bias)]
 
     def zeros(self, count: int, shape: tuple[int, ...]) -> Tensor:
@@ -96,8 +97,8 @@ class Network:
     def with_states(self, phase: Phase, states: Sequence[Tensor]) -> Phase:
         """Other states for the same images."""
         changed = Phase(list(states), list(phase.drives), list(phase.winners))
-        for index in range(1, len(self.layers)):
-            self._drive(changed, index)
+        for index, layer in enumerate(self.layers[1:], start=1):
+            changed.drives[index], changed.winners[index] = layer.forward(states[index - 1])
         return changed
 
     def relax(
@@ -120,14 +121,16 @@ class Network:
     def _iterate(self, start: Phase, iterations: int, nudge: tuple[Tensor, Tensor] | None) -> Phase:
         """Each iteration updates the odd layers, then the even ones."""
         phase = Phase(list(start.states), list(start.drives), list(start.winners))
-        states, last = phase.states, len(self.layers) - 1
+        states, drives, winners = phase.states, phase.drives, phase.winners
+        layers = [self.layers[0], *(layer.held() for layer in self.layers[1:])]
+        last = len(layers) - 1
         order = [*range(0, last + 1, 2), *range(1, last + 1, 2)]
         for index in order * iterations:
-            drive = phase.drives[index]
+            drive = drives[index]
             if index < last:
-                above = self.layers[index + 1]
-                states[index] = above.settle(states[index + 1], phase.winners[index + 1], drive)
-                self._drive(phase, index + 1)
+                above = layers[index + 1]
+                states[index] = above.settle(states[index + 1], winners[index + 1], drive)
+                drives[index + 1], winners[index + 1] = above.forward(states[index])
             elif nudge is None:
                 states[last] = drive
             else:
@@ -147,10 +150,6 @@ class Network:
             )
             gradients += [before[0] - after[0], before[1] - after[1]]
         return [gradient.div_(gap) for gradient in gradients]
-
-    def _drive(self, phase: Phase, index: int) -> None:
-        below = phase.states[index - 1]
-        phase.drives[index], phase.winners[index] = self.layers[index].forward(below)
 
 
 def _join(parts: Sequence[Sequence[Any]]) -> list[Tensor]:

@@ -12,6 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ledger.runners.nets.gpu import can_fuse
+
 Winners = Tensor | None
 """Which entry of each pooling window was largest. Only the layer that made it can read it."""
 
@@ -30,9 +32,13 @@ class Layer(Protocol):
     def transpose(self, above: Tensor, winners: Winners) -> Tensor:
         """Put `above` at the winners and send it down through the weight, without bias."""
 
-    def settle(self, above: Tensor, winners: Winners, drive: Tensor) -> Tensor:
-        """The units below in a Hopfield network: `drive` plus the transpose, within [0, 1]."""
-        return self.transpose(above, winners).add_(drive).clamp_(0, 1)
+    def settle(self, above: Tensor, winners: Winners, drive: Tensor, ceiling: float = 1) -> Tensor:
+        """The state of the units below: `drive` plus the transpose, clipped to [0, `ceiling`]."""
+        return self.transpose(above, winners).add_(drive).clamp_(0, ceiling)
+
+    def held(self) -> Layer:
+        """This layer, readied for many passes. It is good until the weight changes."""
+        return self
 
     def correlate(self, above: Tensor, below: Tensor, winners: Winners) -> tuple[Tensor, Tensor]:
         """The batch mean of d<above, forward(below)> by the weight and by the bias."""
@@ -75,7 +81,7 @@ class Conv(Layer):
         """Maps that hold `above` at the winners and zero elsewhere; `above` itself without any."""
         if winners is None:
             return above
-        maps = _blank(above, (above.shape[1], self.unpooled_side, self.unpooled_side))
+        maps = blank(above, (above.shape[1], self.unpooled_side, self.unpooled_side))
         # Unlike max_unpool2d, this is deterministic on a GPU and keeps the layout.
         spread: Tensor = torch.ops.aten.max_pool2d_with_indices_backward(
             above, maps, [2, 2], [2, 2], [0, 0], [1, 1], False, winners
@@ -135,6 +141,15 @@ class Dense(Layer):
         return (flatten(below).T @ above).div_(len(above)), above.mean(0)
 
 
+def fastest(layer: Conv | Dense) -> Conv | Dense:
+    """The layer, or one that does the same in fewer kernels on its device."""
+    if not can_fuse(layer.weight.device):
+        return layer
+    from ledger.runners.nets.gpu.layers import fuse
+
+    return fuse(layer)
+
+
 def flatten(states: Tensor) -> Tensor:
     """One row an example, in row, column, channel order: a view of channels-last maps."""
     return states.permute(0, 2, 3, 1).flatten(1) if states.dim() == 4 else states
@@ -148,7 +163,7 @@ def unflatten(rows: Tensor, shape: tuple[int, ...]) -> Tensor:
     return rows.reshape(len(rows), height, width, channels).permute(0, 3, 1, 2)
 
 
-def _blank(like: Tensor, shape: tuple[int, int, int]) -> Tensor:
+def blank(like: Tensor, shape: tuple[int, int, int]) -> Tensor:
     """Unwritten channels-last maps, for an operator that reads only their shape and layout."""
     return torch.empty(
         (len(like), *shape), dtype=like.dtype, device=like.device, memory_format=torch.channels_last

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ledger.runners.nets.gpu import can_fuse
+
 
 class MomentumSGD:
     """v ← momentum·v + gradient + decay·θ, then θ ← θ − rate·v, in place."""
@@ -26,6 +28,8 @@ class MomentumSGD:
         """One for each parameter. A step may write to it, also inside a graph."""
         self.momentum = momentum
         self.decay = decay
+        self._constants = self.rates.new_tensor([momentum, decay])
+        self._fused = can_fuse(self.rates.device)
         self.set_rates(rates)
 
     def set_rates(self, rates: float | Sequence[float]) -> None:
@@ -36,6 +40,14 @@ class MomentumSGD:
             self.rates.fill_(rates)
 
     def step(self, gradients: Sequence[Tensor]) -> None:
+        if self._fused:
+            from ledger.runners.nets.gpu.sgd import descend
+
+            for tensors in zip(
+                self.parameters, self.velocities, gradients, self.rates, strict=True
+            ):
+                descend(*tensors, self._constants)
+            return
         torch._foreach_mul_(self.velocities, self.momentum)
         torch._foreach_add_(self.velocities, list(gradients))
         torch._foreach_add_(self.velocities, self.parameters, alpha=self.decay)

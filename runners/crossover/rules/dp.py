@@ -7,14 +7,13 @@ layer is computed only if its inputs can have changed and its result can still r
 
 from __future__ import annotations
 
-import torch.nn.functional as F
+import math
+
 from pydantic import PositiveFloat, PositiveInt
-from torch import Tensor
 
 from ledger.runners.crossover.network import cross_entropy, is_pooled, output_error
 from ledger.runners.crossover.rule import Batch, Lesson, Rule, Work
 from ledger.runners.crossover.settings import Settings
-from ledger.runners.nets.layers import Conv, Dense, Winners
 
 
 class DpSettings(Settings):
@@ -45,13 +44,17 @@ class DualPropagation(Rule):
         error = output_error(free.states[-1], batch.targets)
         nudged = list(free.states)
         shifts = {len(layers): error * -beta}
-        for index, new_winners in self.senders():
+        senders = self.senders()
+        # Readying a layer costs a pass over its weight, which only repeated use repays.
+        held = {index: layers[index].held() for index in {index for index, new in senders if new}}
+        for index, new_winners in senders:
             if index + 1 not in shifts:
                 shifts[index + 1] = nudged[index + 1] - free.states[index + 1]
-            layer = layers[index]
-            winners = _winners(layer, nudged[index]) if new_winners else free.winners[index]
-            feedback = layer.transpose(shifts[index + 1], winners)
-            nudged[index] = feedback.add_(free.drives[index - 1]).relu_()
+            layer = held.get(index, layers[index])
+            winners = layer.forward(nudged[index])[1] if new_winners else free.winners[index]
+            nudged[index] = layer.settle(
+                shifts[index + 1], winners, free.drives[index - 1], math.inf
+            )
             shifts.pop(index, None)
         signals = [(free.states[i] - nudged[i]).div_(beta) for i in range(1, len(layers))]
         gradients = self.network.correlate([*signals, error], free.states, free.winners)
@@ -71,12 +74,6 @@ class DualPropagation(Rule):
         layers = self.network.layers
         waves = sum(layers[index].macs * (1 + new) for index, new in self.senders())
         return 2 * self.network.macs + waves
-
-
-def _winners(layer: Conv | Dense, below: Tensor) -> Winners:
-    # A bias lifts a whole window alike, so the pass over the maps that would add it is saved.
-    assert isinstance(layer, Conv)
-    return layer.pool(F.conv2d(below, layer.weight, padding=layer.padding))[1]
 
 
 RULE = DualPropagation
