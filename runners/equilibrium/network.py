@@ -15,6 +15,7 @@ from ledger.runners.datasets.fashion_mnist import CLASSES
 from ledger.runners.equilibrium import spectral
 from ledger.runners.equilibrium.settings import Settings
 from ledger.runners.nets.batches import stream
+from ledger.runners.nets.device import side_by_side
 from ledger.runners.nets.layers import Conv, Dense, Layer, Winners, fastest, unflatten
 
 
@@ -124,18 +125,20 @@ class Network:
         states, drives, winners = phase.states, phase.drives, phase.winners
         layers = [self.layers[0], *(layer.held() for layer in self.layers[1:])]
         last = len(layers) - 1
-        order = [*range(0, last + 1, 2), *range(1, last + 1, 2)]
-        for index in order * iterations:
-            drive = drives[index]
+
+        def update(index: int) -> None:
             if index < last:
                 above = layers[index + 1]
-                states[index] = above.settle(states[index + 1], winners[index + 1], drive)
+                states[index] = above.settle(states[index + 1], winners[index + 1], drives[index])
                 drives[index + 1], winners[index + 1] = above.forward(states[index])
             elif nudge is None:
-                states[last] = drive
+                states[last] = drives[last]
             else:
                 beta, targets = nudge
-                states[last] = torch.addcmul(drive, beta, targets - states[last])
+                states[last] = torch.addcmul(drives[last], beta, targets - states[last])
+
+        for first in (0, 1) * iterations:
+            side_by_side(update, range(first, last + 1, 2), states[0].device)
         return phase
 
     def gradients(self, images: Tensor, first: Phase, second: Phase, gap: float) -> list[Tensor]:

@@ -7,6 +7,8 @@ from support.cifar_files import examples
 from ledger.runners.crossover import rules, trainer, training
 from ledger.runners.crossover.network import ARCHITECTURES, build
 from ledger.runners.crossover.rule import Batch
+from ledger.runners.equilibrium import learner, network
+from ledger.runners.equilibrium.settings import Settings
 
 pytestmark = pytest.mark.skipif("not torch.cuda.device_count()")
 
@@ -23,12 +25,12 @@ def make_rule(method, device, **params):
 def test_a_rule_teaches_the_same_as_on_the_cpu(method):
     def gradients(device):
         rule = make_rule(method, device)
-        network = build(ARCHITECTURES["VGG16"], 5, width=1 / 16, device=device, dtype=torch.float64)
-        rule = type(rule)(network, rule.settings)
+        narrow = build(ARCHITECTURES["VGG16"], 5, width=1 / 16, device=device, dtype=torch.float64)
+        rule = type(rule)(narrow, rule.settings)
         data = trainer.Split.on_device(examples(64), CPU)
-        images, targets = map(network.place, data.plain(0, 64))
+        images, targets = map(narrow.place, data.plain(0, 64))
         # Noise parts the ties of a plain background, which rounding would otherwise decide.
-        images += network.place(torch.rand(images.shape, generator=torch.manual_seed(0)))
+        images += narrow.place(torch.rand(images.shape, generator=torch.manual_seed(0)))
         rule.calibrate(images, targets)
         rule.begin(rule.phases() - 1)
         chance = trainer.probe(rule, data, 64).chance.to(device)
@@ -50,6 +52,23 @@ def test_a_rule_learns_the_same_bits_as_a_graph(method, monkeypatch):
 
     replayed = learned()
     monkeypatch.setattr(trainer, "capture", lambda step, _: step)
+    assert all(map(torch.equal, replayed, learned()))
+
+
+@pytest.mark.parametrize("name", ["conv28", "conv32"])
+def test_equilibrium_learns_the_same_bits_as_a_graph_with_branches(name, monkeypatch):
+    def learned():
+        pupil = learner.Learner(Settings.parse({"network": name}), CUDA)
+        pupil.prepare([128], [])
+        pupil.begin_epoch(0)
+        shape = (3, 128, *pupil.network.layers[0].input_shape)
+        for images in torch.randn(shape, generator=torch.manual_seed(0)).to(CUDA):
+            pupil.train(images, torch.eye(10, device=CUDA).repeat(13, 1)[:128])
+        return pupil.learned
+
+    replayed = learned()
+    monkeypatch.setattr(learner, "capture", lambda step, _: step)
+    monkeypatch.setattr(network, "side_by_side", lambda work, parts, _: list(map(work, parts)))
     assert all(map(torch.equal, replayed, learned()))
 
 
