@@ -55,6 +55,8 @@ def value(item: Any, digits: int | None = 6) -> str:
         return repr(rounded)
     if isinstance(item, str):
         return item
+    if type(item) is int:
+        return str(item)
     if isinstance(item, list):
         return f"[{', '.join(value(each, digits) for each in item)}]"
     if isinstance(item, dict):

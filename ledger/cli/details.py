@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from itertools import chain
 
 from ledger import canonical, metrics, wording
 from ledger.canonical import Json
@@ -72,32 +73,31 @@ def show_cells(cells: list[Json]) -> None:
         say("No cells. A stage that needs a selection gets its cells once that is made.")
     for stage in dict.fromkeys(cell["stage"] for cell in cells):
         own = [cell for cell in cells if cell["stage"] == stage]
-        keys = dict.fromkeys(key for cell in own for key in cell["params"])
-        first = own[0]["params"]
+        params = [cell["params"] for cell in own]
         axes = [
-            key for key in keys if any(cell["params"].get(key) != first.get(key) for cell in own)
+            key for key in _keys(params) if any(p.get(key) != params[0].get(key) for p in params)
         ]
         results = [metrics.flattened(cell["metrics"]) for cell in own]
-        names = list(dict.fromkeys(name for result in results for name in result))
         say(bold(stage), "  NOT PREREGISTERED" if own[0].get("imported") else "")
-        output.table(
-            (
-                [
-                    short(cell["id"]),
-                    *(_entry(cell["params"], axis, None) for axis in axes),
-                    output.state(cell["state"]),
-                    str(cell["attempts"]),
-                    *(_entry(result, name, 6) for name in names),
-                ]
-                for cell, result in zip(own, results, strict=True)
-            ),
-            ["id", *axes, "state", "attempts", *names],
+        states = {state: output.state(state) for state in {cell["state"] for cell in own}}
+        output.columns(
+            [
+                [dim("id"), *[short(cell["id"]) for cell in own]],
+                *(_column(axis, params, None) for axis in axes),
+                [dim("state"), *[states[cell["state"]] for cell in own]],
+                [dim("attempts"), *[str(cell["attempts"]) for cell in own]],
+                *(_column(name, results, 6) for name in _keys(results)),
+            ]
         )
 
 
-def _entry(values: Json, key: str, digits: int | None) -> str:
-    text = wording.value(values[key], digits) if key in values else ""
-    return text if len(text) <= 40 else f"{text[:37]}..."
+def _keys(mappings: list[Json]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(mappings)))
+
+
+def _column(key: str, mappings: list[Json], digits: int | None) -> list[Piece]:
+    texts = (wording.value(each[key], digits) if key in each else "" for each in mappings)
+    return [dim(key), *[wording.clipped(text, 40, "...") for text in texts]]
 
 
 def show_cell(cell: Json) -> None:

@@ -78,19 +78,28 @@ def raw(text: str, *, err: bool = False) -> None:
 
 def table(rows: Iterable[Sequence[Piece]], header: Sequence[str] = (), indent: str = "") -> None:
     """Aligned columns, a line to a row. Rich would take seconds over a large stage."""
-    pieces = [[*map(dim, header)], *rows] if header else list(rows)
-    texts = [
-        [_text(piece).replace("\n", "\\n").replace("\t", " ") for piece in row] for row in pieces
-    ]
-    widths = [max(map(_width, column)) for column in zip(*texts, strict=True)]
-    colours = _has_colours(False)
-    for row, row_texts in zip(pieces, texts, strict=True):
-        padded = (
-            _paint(piece, text, colours) + " " * (min(width, 60) - _width(text))
-            for piece, text, width in zip(row, row_texts, widths, strict=True)
-            if width
-        )
-        print(indent + "  ".join(padded).rstrip())
+    pieces = [[*map(dim, header)], *rows] if header else rows
+    columns(zip(*pieces, strict=True), indent)
+
+
+def columns(given: Iterable[Sequence[Piece]], indent: str = "") -> None:
+    """A table, given a column at a time. One that is all empty is left out."""
+    padded = filter(None, map(_padded, given))
+    lines = map("  ".join, zip(*padded, strict=True))
+    sys.stdout.writelines(f"{indent}{line.rstrip()}\n" for line in lines)
+
+
+def _padded(column: Sequence[Piece]) -> list[str]:
+    texts = [piece if isinstance(piece, str) else piece.text for piece in column]
+    whole = "".join(texts)
+    if not whole.isprintable():
+        texts = [printable(text).replace("\n", "\\n").replace("\t", " ") for text in texts]
+    widths = list(map(len if whole.isascii() else _width, texts))
+    if not (widest := min(max(widths), 60)):
+        return []
+    if _has_colours(False):
+        texts = [_paint(piece, text, True) for piece, text in zip(column, texts, strict=True)]
+    return [text + " " * (widest - width) for text, width in zip(texts, widths, strict=True)]
 
 
 def _width(text: str) -> int:
