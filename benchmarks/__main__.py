@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import layer_state, queueing, reading
+from benchmarks import layer_state, queueing, reading, tui
 from benchmarks.harness import Bench
 
 CORE = {
@@ -20,10 +20,10 @@ CORE = {
     for each in (
         *(queueing.reuse, queueing.fork, queueing.workers, queueing.claim, queueing.torch_gap),
         *(reading.start_up, reading.records, reading.verify, reading.scale),
-        *(reading.freeze_again, reading.commands, layer_state.confirmation),
+        *(reading.freeze_again, tui.tui, reading.commands, layer_state.confirmation),
     )
 }
-SCRIPTS = ("tui", "equilibrium", "rank_floor", "crossover")
+SCRIPTS = ("equilibrium", "rank_floor", "crossover")
 
 
 def script_arguments(name: str, given: argparse.Namespace) -> list[str] | None:

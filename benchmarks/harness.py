@@ -93,6 +93,12 @@ def report(work: str, ours: float, beside: str, theirs: float, *, at_most: float
     print(f"| {work} | {sides} | {ratio(ours / theirs)} | {ratio(at_most)} | {met} |", flush=True)
 
 
+def report_limit(work: str, ours: float, most: float, worded: Callable[[float], str]) -> None:
+    """A row whose goal is a figure of its own."""
+    met = "met" if ours <= most else "**missed**"
+    print(f"| {work} | {worded(ours)} | | | {worded(most)} | {met} |", flush=True)
+
+
 class Bench:
     def __init__(self, folder: Path, rounds: int, scale: float) -> None:
         self.folder = folder

@@ -6,7 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import BIN, Bench, ledger, measure, medians, report, run
+from benchmarks.harness import BIN, Bench, Cost, ledger, measure, medians, report, report_limit, run
+from benchmarks.tui import whole_matrix
 from ledger.wording import duration, size
 
 
@@ -65,7 +66,9 @@ def scale(bench: Bench) -> None:
     """One round at the large size, between two at the small one."""
     small, large = bench.size(100_000), bench.size(1_000_000)
 
-    def cost(command: str, cells: int):
+    def cost(command: str, cells: int) -> Cost:
+        if command == "tui":
+            return whole_matrix(bench.finished(cells), cells)
         if command == "freeze":
             return ledger(bench.project("fresh", cells), "freeze", "sweep.yaml")
         if command == "export":
@@ -74,13 +77,13 @@ def scale(bench: Bench) -> None:
             )
         return ledger(bench.finished(cells), command, *["sweep"] * (command == "gate"))
 
-    for command in ("freeze", "verify", "gate", "export"):
+    for command in ("freeze", "verify", "gate", "export", "tui"):
         before, big, after = (cost(command, cells) for cells in (small, large, small))
-        work = f"`ledger {command}` on {large:,} cells ({size(big.peak_bytes)} of memory)"
+        work = f"`ledger {command}` on {large:,} cells"
         report(work, big.seconds, f"on {small:,}", (before.seconds + after.seconds) / 2, at_most=12)
+        report_limit("Its memory", big.peak_bytes, 2e9, size)
     each = (bench.finished(large) / ".ledger" / "ledger.db").stat().st_size / large
-    met = "met" if each <= 1500 else "**missed**"
-    print(f"| Database for a no-op cell | {each:,.0f} B | | | 1,500 B | {met} |")
+    report_limit("Database for a no-op cell", each, 1500, "{:,.0f} B".format)
 
 
 def freeze_again(bench: Bench) -> None:
