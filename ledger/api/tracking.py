@@ -19,7 +19,7 @@ from ledger.registry.registry import Registry
 from ledger.state.outline import FrozenStage
 from ledger.state.phrases import MARKS
 from ledger.store.chain import RECORD_STATES
-from ledger.store.windows import Windows
+from ledger.store.windows import ATTEMPT, Windows
 
 Indices = NDArray[np.integer[Any]]
 
@@ -66,7 +66,8 @@ class Tracker:
         self._registry, self.stage = registry, stage
         self._rows = Windows(registry.database, stage.seq)
         with registry.reading() as reader:
-            made = reader.tally(stage).cells
+            tally = reader.tally(stage)
+        made = tally.cells
         self.has_rows = bool(made)
         """False while a stage waits for a selection: its cells are then only planned."""
         self.size = made or plan.count(stage.spec)
@@ -74,7 +75,7 @@ class Tracker:
         self._records = np.zeros(self.size, np.uint8)
         self._attempts = np.zeros(self.size, np.int32)
         self._failed: list[int] = []
-        self._length = stage.seq
+        self._length = self._last_cell = tally.first_cell + made - 1 if made else stage.seq
         self._column: tuple[str, Column] | None = None
         if made and (stage.imported or stage.spec.needed_selections):
             self._levels_from_rows()
@@ -112,15 +113,15 @@ class Tracker:
         if metric is None or self.stage.hidden:
             return None
         if self._column is None or self._column[0] != metric:
-            fresh = Column(np.zeros(self.size), np.zeros(self.size, np.bool_), self.stage.seq)
+            fresh = Column(np.zeros(self.size), np.zeros(self.size, np.bool_), self._last_cell)
             self._column = metric, fresh
         return self._column[1]
 
     def _read_states(self, upto: int) -> None:
-        attempted = self._rows.attempted(self._length, upto)
-        np.add.at(self._attempts, np.array(attempted, np.intp), 1)
-        flat = np.array(self._rows.recorded(_RECORD_CODES, self._length, upto), np.intp)
-        self._records[flat[::2]] = flat[1::2]
+        flat = np.array(self._rows.results(_RECORD_CODES, self._length, upto), np.intp)
+        cells, codes = flat[::2], flat[1::2]
+        np.add.at(self._attempts, cells[codes == ATTEMPT], 1)
+        self._records[cells[codes != ATTEMPT]] = codes[codes != ATTEMPT]
         self._length = upto
 
     def _read_metric(self, name: str, column: Column, upto: int) -> None:

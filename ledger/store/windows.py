@@ -1,4 +1,4 @@
-"""One kind of a stage's rows between two places in the chain, read in bulk for a watcher."""
+"""A stage's rows between two places in the chain, read in bulk for a watcher."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from ledger.canonical import Json
 from ledger.store.bodies import body_of
 from ledger.store.database import Database, scalar
 
+ATTEMPT = -1
+
 
 class Windows:
     """Each question is one short read, of the rows past `after` and up to `upto`."""
@@ -18,25 +20,25 @@ class Windows:
 
     def bodies(self, kind: str, after: int, upto: int) -> Iterator[tuple[int, Json]]:
         """Each with its cell's index."""
-        flat = self._read(kind, "cell || ',' || body", after, upto)
+        flat = self._read(f"CASE kind WHEN '{kind}' THEN body END", after, upto)
         return zip(flat[::2], flat[1::2], strict=True)
 
-    def attempted(self, after: int, upto: int) -> list[int]:
-        """The cell of each attempt."""
-        return self._read("attempt", "cell", after, upto)
-
-    def recorded(self, codes: Mapping[str, int], after: int, upto: int) -> list[int]:
-        """For each record in turn, its cell and then the code of its state."""
+    def results(self, codes: Mapping[str, int], after: int, upto: int) -> list[int]:
+        """For each attempt or record in turn, its cell and then ATTEMPT or its state's code."""
         cases = " ".join(f"WHEN '{state}' THEN {code}" for state, code in codes.items())
-        item = f"cell || ',' || CASE json_extract(body, '$.state') {cases} END"
-        return self._read("record", item, after, upto)
+        state = f"CASE json_extract(body, '$.state') {cases} END"
+        item = f"CASE kind WHEN 'attempt' THEN {ATTEMPT} WHEN 'record' THEN {state} END"
+        return self._read(item, after, upto)
 
-    def _read(self, kind: str, item: str, after: int, upto: int) -> list[Any]:
-        """SQLite joins the items into one JSON text, which is far quicker than a row each."""
+    def _read(self, item: str, after: int, upto: int) -> list[Any]:
+        """Each row's cell and item, unless that is null.
+
+        SQLite joins them into one JSON text, which is far quicker than a row each.
+        """
         query = (
-            f"SELECT group_concat({item}) FROM entries INDEXED BY entries_by_stage"
-            " WHERE stage = ? AND seq > ? AND seq <= ? AND kind = ?"
+            f"SELECT group_concat(cell || ',' || {item}) FROM entries INDEXED BY entries_by_stage"
+            " WHERE stage = ? AND seq > ? AND seq <= ?"
         )
         with self._database.reading() as connection:
-            text = scalar(connection, query, self._stage, after, upto, kind)
+            text = scalar(connection, query, self._stage, after, upto)
         return list(body_of(f"[{text or ''}]"))
