@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 import statistics
 import tempfile
 from contextlib import closing
@@ -56,7 +58,7 @@ def _stage(stage: Stage, events: list[Entry]) -> Json:
     return {
         "name": stage.name,
         "role": stage.role,
-        "runner": stage.runner,
+        "runner": stage.run or " ".join(map(_as_typed, stage.command or ())),
         "after": stage.after,
         "cells": cells.count(stage),
         "params": stage.params,
@@ -65,6 +67,11 @@ def _stage(stage: Stage, events: list[Entry]) -> Json:
         "gates": describe(planned.rules(stage)),
         "cost": _cost(stage, events),
     }
+
+
+def _as_typed(word: str) -> str:
+    """Quoted where splitting the command would need that; a placeholder's braces do not."""
+    return word if re.fullmatch(r"[^\s'\"\\]+", word) else shlex.quote(word)
 
 
 def _levels(pairs: list[list[Any]]) -> Json:

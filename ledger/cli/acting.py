@@ -27,7 +27,7 @@ def retry(name: str, reason: str, move: bool, as_json: bool) -> None:
         output.document(done)
     elif done["requeued"] or done["moved"]:
         moved = f", and freed {done['moved']:,} from their devices" if done["moved"] else ""
-        say(f"Requeued {counted(done['requeued'], 'cell')}{moved}. Next: ledger worker")
+        output.suggest(f"Requeued {counted(done['requeued'], 'cell')}{moved}. Next: ledger worker")
     else:
         say(f"{name} has no failed cell; nothing changed.")
 

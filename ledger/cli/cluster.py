@@ -94,7 +94,7 @@ def submit(
             "here; without Slurm, use `ledger worker`."
         ) from None
     except KeyboardInterrupt:
-        say(
+        output.suggest(
             f"Stopped; submitted jobs go on. Follow them with `{again} --wait`, "
             f"or take them back with `{again} --cancel`.",
             err=True,
@@ -105,7 +105,9 @@ def submit(
     if as_json:
         output.document({"jobs": campaign.jobs, "receipt": ledger.receipt()})
     elif campaign.jobs:
-        say(f"Results come in with `ledger collect`. `{again} --wait` also runs what follows.")
+        output.suggest(
+            f"Results come in with `ledger collect`. `{again} --wait` also runs what follows."
+        )
     else:
         _explain_nothing(campaign)
     return 0
@@ -127,7 +129,9 @@ def _cancel(campaign: Campaign, as_json: bool) -> int:
     if as_json:
         output.document({"cancelled": count})
     else:
-        say(f"Cancelled {counted(count, 'task')}. `ledger collect` ends any that was running.")
+        output.suggest(
+            f"Cancelled {counted(count, 'task')}. `ledger collect` ends any that was running."
+        )
     return 0
 
 
@@ -139,7 +143,7 @@ def _explain_nothing(campaign: Campaign) -> None:
         state, reason = standing(stage)
         if state == "open":
             reason = "no cell is free; see `ledger status`"
-        say(f"  {stage.name}: {state}" + (f" ({reason})" if reason else ""), err=True)
+        output.suggest(f"  {stage.name}: {state}" + (f" ({reason})" if reason else ""), err=True)
 
 
 COMMANDS = [submit]

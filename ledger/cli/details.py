@@ -10,6 +10,7 @@ from ledger import canonical, metrics, wording
 from ledger.canonical import Json
 from ledger.cli import output
 from ledger.cli.output import Piece, bold, dim, say
+from ledger.cli.suggesting import with_options
 from ledger.state import rows
 from ledger.state.phrases import attempt_facts, counts_text, progress_text, records_in
 from ledger.wording import counted, short
@@ -19,7 +20,7 @@ _CLAIMS_SHOWN = 16
 
 def show_status(status: Json) -> None:
     if not status["protocols"]:
-        say("Nothing is frozen yet. Start with `ledger run FILE`.")
+        output.suggest("Nothing is frozen yet. Start with `ledger run FILE`.")
     lines: list[list[Piece]] = []
     for protocol in status["protocols"]:
         for stage in protocol["stages"]:
@@ -57,9 +58,8 @@ def _show_claims(claims: list[Json]) -> None:
             doing = f"running for {wording.duration(max(time.time() - running['started'], 0))}"
             doing += progress_text(running)
         else:
-            doing = (
-                "waiting" if claim["alive"] else "over: the next worker or `ledger collect` ends it"
-            )
+            over = with_options("over: the next worker or `ledger collect` ends it")
+            doing = "waiting" if claim["alive"] else over
         device = (running or claim).get("device", "")
         lines.append((short(claim["id"]), claim["stage"], f"{claim['cells']:,}", device, doing))
     output.table(lines, ["claim", "stage", "cells", "device", ""])

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ledger.cli.suggesting import carry_over
+
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
@@ -20,6 +22,10 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
     if value is not None:
         context.meta[f"ledger.{option.name}"] = value
+
+
+def _remember_ledger(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    _remember(context, option, carry_over(context, option, value))
 
 
 def ledger_folder() -> str | None:
@@ -89,7 +95,7 @@ ledger_option = click.option(
     metavar="DIR",
     type=click.Path(file_okay=False),
     expose_value=False,
-    callback=_remember,
+    callback=_remember_ledger,
     help="The ledger, or its project folder. Default: LEDGER_DIR, else the nearest upward.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -98,6 +104,7 @@ reason_option = click.option("--reason", required=True, help="Why. It goes on re
 python_option = click.option(
     "--python",
     metavar="PATH",
+    callback=carry_over,
     help="The Python that cells run in. Default: the active environment's, else ledger's own.",
 )
 gpu_option = click.option(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import click
 
 from ledger import canonical
+from ledger.cli.suggesting import with_options
 from ledger.wording import printable
 
 _COLOURS = {
@@ -65,8 +66,13 @@ def say(*pieces: Piece, err: bool = False) -> None:
     print(line, file=sys.stderr if err else sys.stdout, flush=True)
 
 
+def suggest(message: str, *, err: bool = False) -> None:
+    """For a message of ours that names a command to run."""
+    say(with_options(message), err=err)
+
+
 def complain(message: str) -> None:
-    first, newline, rest = message.partition("\n")
+    first, newline, rest = with_options(message).partition("\n")
     say(Styled(first, "red"), newline + rest, err=True)
 
 

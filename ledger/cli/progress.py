@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from ledger import wording
 from ledger.api import Ledger
 from ledger.canonical import Json
-from ledger.cli.output import say
+from ledger.cli.output import say, suggest
+from ledger.cli.suggesting import with_options
 from ledger.errors import Stopped
 from ledger.execution.collector import Collected
 from ledger.execution.worker import CrashedTooOften, Observer, Worker
@@ -55,13 +56,14 @@ class Display(Observer):
             raise self._explained(crashes) from None
         for name, stage in self._statuses():
             if stage["counts"]["failed"] and stage["state"] == "open":
-                say(
+                suggest(
                     f"{name} has {counted(stage['counts']['failed'], 'failed cell')}: see "
                     f"`ledger cells {shlex.quote(name)} --state failed`, then `ledger retry`.",
                     err=True,
                 )
 
     def remark(self, text: str) -> None:
+        text = with_options(text)
         if self._bars is None:
             say(text, err=True)
         else:

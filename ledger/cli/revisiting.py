@@ -71,7 +71,9 @@ def import_(protocol: str, results: Path, stage: str | None, as_json: bool, **ch
         say()
         show_verdict(report)
         if is_incomplete:
-            say(f"\nList every missing cell with: ledger cells {added['name']} --state queued")
+            output.suggest(
+                f"\nList every missing cell with: ledger cells {added['name']} --state queued"
+            )
             say("Add their rows to the file, and import it again.")
         say("\nReceipt: ", bold(added["receipt"]))
     return Incomplete.exit_code if is_incomplete else 0

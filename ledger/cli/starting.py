@@ -10,7 +10,7 @@ import click
 
 from ledger.cli import options
 from ledger.cli.options import command, open_ledger
-from ledger.cli.output import say
+from ledger.cli.output import say, suggest
 from ledger.wording import typed_path
 
 
@@ -40,7 +40,7 @@ def init(script: Path | None, bundled: str | None, follows: Path | None, bare: b
         raise click.UsageError("Give only one of SCRIPT, --from, --follows and --bare.")
     if follows is not None:
         path = typed_path(scaffolding.follow_up(open_ledger().registry, follows))
-        say(f"Wrote {path}. Give its confirmation fresh seeds, then:\n    ledger run {path}")
+        suggest(f"Wrote {path}. Give its confirmation fresh seeds, then:\n    ledger run {path}")
         return
     here = Path.cwd()
     # A second ledger below the first would split a project's history, so only plain `init` nests.
@@ -56,7 +56,7 @@ def init(script: Path | None, bundled: str | None, follows: Path | None, bare: b
     if files:
         say(f"Wrote {', '.join(map(typed_path, files))}. {'Edit it, then' if script else 'Next'}:")
         for step in ("try", "run") if script else ("run",):
-            say(f"    ledger {step} {typed_path(files[0])}")
+            suggest(f"    ledger {step} {typed_path(files[0])}")
 
 
 @click.command()

@@ -71,7 +71,9 @@ def _completeness(report: Json, name: str) -> None:
         more = counts["queued"] + counts["failed"] - _NAMED
         say(f"Missing: {'; '.join(names[:_NAMED])}" + (f" and {more:,} more" if more > 0 else ""))
     if counts["failed"]:
-        say(f'Requeue the failed ones with: ledger retry {shlex.quote(name)} --reason "REASON"')
+        output.suggest(
+            f'Requeue the failed ones with: ledger retry {shlex.quote(name)} --reason "REASON"'
+        )
     if report["blind"]:
         say("This stage is blind: its values stay hidden until it is complete.")
 

@@ -68,7 +68,7 @@ def _work(ledger: Ledger, **choices: Any) -> int:
             "Stopped. Unfinished cells are back in the queue, with no retry spent.\n"
             "`ledger worker` goes on from here."
         )
-        say(
+        output.suggest(
             gently if len(received) == 1 else "Killed. The next worker recovers its cells.",
             err=True,
         )
@@ -160,7 +160,7 @@ def collect(give_up: str | None, reason: str | None, as_json: bool) -> None:
     if found["late"]:
         say(f"{counted(found['late'], 'event')} came too late, or twice, and gave no record.")
     for remark in found["remarks"]:
-        say(remark, err=True)
+        output.suggest(remark, err=True)
 
 
 COMMANDS = [worker, run, collect]

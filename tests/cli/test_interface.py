@@ -1,6 +1,7 @@
 """The command line's public contract: documents, exit codes, and text that stays text."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -52,6 +53,23 @@ def test_json_and_python_give_the_same_plain_data(project):
         opened.gate("study")["counts"].clear()
         assert opened.cells("study")[0]["metrics"]["score"] == 1.0
         assert opened.gate("study")["counts"]["ok"] == 3
+
+
+def test_suggested_commands_keep_the_ledger_and_python_that_were_given(project):
+    project.ledger("init", "--bare", "--ledger", "my books")
+    given = ["--ledger", "my books", "--python", sys.executable]
+    file = project.study("return {'score': 1 // (cell.params['seed'] - 2)}", retries=0)
+    ran = project.ledger("run", file, *given, code=3)
+    retry = re.search("ledger retry .*", ran.stdout)[0]
+    assert "Requeued 1 cell" in project.ledger(*shlex.split(retry)[1:]).stdout
+    refused = project.ledger("freeze", project.study(), *given, code=4).stderr
+    assert f"ledger worker {shlex.join(given)} study" in refused
+    assert "ledger show --ledger 'my books' study --source" in refused
+
+
+def test_check_shows_a_command_with_its_quotes(project):
+    command = "echo 'two words' --seed={seed}"
+    assert command in project.ledger("check", project.study(command=command)).stdout
 
 
 def test_the_ledger_is_found_upward_or_where_it_is_named(project):
