@@ -13,7 +13,9 @@ _decode = msgspec.json.Decoder().decode
 
 def body_of(text: str) -> Any:
     """Exactly what `canonical.loads` gives."""
+    if "$" in text and canonical.FLOAT_TAG in text:  # one character is found many times faster
+        return canonical.loads(text)
     try:
-        return canonical.loads(text) if "$" in text else _decode(text)
+        return _decode(text)
     except msgspec.DecodeError:  # it refuses lone surrogates, which file names may hold
         return canonical.loads(text)
