@@ -30,6 +30,7 @@ def export(name: str, destination: Path, all_artifacts: bool, parquet: bool, as_
     Example:
       ledger export welch welch-audit.zip
     """
+    gc.disable()  # for good: one collection after the export would walk every cell
     done = open_ledger().export(name, destination, all_artifacts=all_artifacts, parquet=parquet)
     if as_json:
         output.document(done)

@@ -6,7 +6,7 @@ import functools
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ledger import canonical, wording
@@ -46,30 +46,36 @@ def _as_json(item: Any) -> str:
     return json.dumps(canonical.tagged(item), sort_keys=True, ensure_ascii=False)
 
 
-def _field(item: Any) -> str:
-    """Only text is quoted, which tells the text "nan" from the number."""
-    if type(item) is float or type(item) is int:
-        return repr(item)
-    if type(item) is str and item.isalnum():
-        return f'"{item}"'
-    if item is None or type(item) is bool:
-        return canonical.dumps(item)
-    return _quoted(item if isinstance(item, str) else _as_json(item))
-
-
 @functools.lru_cache(256)  # most text is a name or a level, and comes again on the next line
 def _quoted(text: str) -> str:
+    if text.isalnum():
+        return f'"{text}"'
     text = wording.printable(text)
     if _FORMULA(text) and not _NEGATIVE_NUMBER(text):
         text = f"'{text}"
     return '"' + text.replace('"', '""') + '"'
 
 
+def _nested(item: Any) -> str:
+    return _quoted(_as_json(item))
+
+
+# Only text is quoted, which tells the text "nan" from the number.
+_FIELD: dict[type, Callable[[Any], str]] = {
+    **dict.fromkeys([int, float], repr),
+    **dict.fromkeys([bool, type(None)], canonical.dumps),
+    str: _quoted,
+}
+
+
 def csv(evidence: Evidence) -> bytes:
     columns, table = _columns(evidence), io.BytesIO()
-    table.write(f"{','.join(map(_field, columns))}\r\n".encode())
+    table.write(f"{','.join(map(_quoted, columns))}\r\n".encode())
     for row in _rows(evidence):
-        fields = [_field(row[name]) if name in row else "" for name in columns]
+        fields = [
+            _FIELD.get(type(row[name]), _nested)(row[name]) if name in row else ""
+            for name in columns
+        ]
         table.write(f"{','.join(fields)}\r\n".encode())
     return table.getvalue()
 
