@@ -59,6 +59,19 @@ def test_a_job_that_a_failed_process_left_unread_never_reaches_another_cell(proj
     assert scores(project) == [None, 2, 3]
 
 
+def test_a_thread_that_a_start_up_hook_leaves_harms_no_import(project):
+    at_every_start(
+        project,
+        "import threading\nthreading.Thread(target=time.sleep, args=[300], daemon=True).start()",
+    )
+    file = project.study(
+        "return {'score': len(cell.params['long'])}", params={"long": "x" * 9000}, seeds={"seed": 1}
+    )
+    project.edit("train.py", "def main", "import concurrent.futures.thread\ndef main")
+    project.ledger("run", file)
+    assert scores(project) == [9000]
+
+
 def test_a_result_that_was_sent_before_the_stop_is_kept(project):
     worker, cell, _, executor = waiting(project, seeds={"seed": [1]})
     os.kill(executor, signal.SIGSTOP)

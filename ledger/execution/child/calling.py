@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import importlib
 import os
@@ -16,6 +17,8 @@ from ledger import limits
 from ledger.cell import Cell
 from ledger.execution.child import processes, seeding
 from ledger.execution.child.channel import Channel, Unrecordable
+
+_REHEARSALS = 12
 
 
 def import_runner(name: str) -> Callable[[Cell], Any]:
@@ -44,7 +47,6 @@ class Caller:
         self._channel = channel
         self._folder = Path.cwd()
         self._folder_name = os.getcwd()
-        seeding.watch_imports()
         self._inputs = {name: Path(path) for name, path in settings["inputs"].items()}
 
     def serve(self) -> int:
@@ -94,6 +96,22 @@ class Caller:
         os.chdir(self._folder_name)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         self._channel.send_exit(0, processes.peak_bytes(peak))
+
+
+def rehearse(settings: dict[str, Any]) -> None:
+    """Serve some empty jobs, so that forks inherit what Python caches and tunes on first use."""
+    if _thread._count():  # a start-up hook's, which the end of a job would shut down
+        return
+    jobs, sender = os.pipe()
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    caller = Caller(settings, Channel(jobs, nowhere))
+    caller.runner = lambda cell: {"metric": 0.5}
+    atexit._clear()  # as the warm interpreter does once it has imported the runner
+    for _ in range(_REHEARSALS):
+        os.write(sender, b'{"params":{"a":0},"previous":null}\n')
+        caller.serve()
+    for descriptor in (jobs, sender, nowhere):
+        os.close(descriptor)
 
 
 def _become(argv: list[str], variables: dict[str, str]) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _ERROR_CHARACTERS = 8_000
+_SMALL_BYTES = 448  # most jobs fit, and Python has room for so few on a page that is in use
 
 
 class Unrecordable(Exception):
@@ -46,7 +47,7 @@ class Channel:
         """None once the executor is gone. It sends one job at a time, so none is read too soon."""
         line = b""
         while not line.endswith(b"\n"):
-            more = os.read(self._jobs, 16384)
+            more = os.read(self._jobs, 2**16 if line else _SMALL_BYTES)
             if not more:
                 return None
             line += more

@@ -9,15 +9,16 @@ import gc
 import importlib
 import json
 import os
-import select
 import signal
 import stat
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
-from ledger.execution.child import processes
-from ledger.execution.child.calling import Caller, check_signature, import_runner
+from ledger.execution.child import processes, seeding
+from ledger.execution.child.calling import Caller, check_signature, import_runner, rehearse
 from ledger.execution.child.channel import Channel
 
 # The working folder joins the path only after our own imports, which its files might shadow.
@@ -37,6 +38,9 @@ def main() -> None:
         with contextlib.suppress(OSError):  # a spawned cell is given only its two pipes
             os.set_inheritable(descriptor, False)
     channel = Channel(settings["jobs"], settings["messages"])
+    if settings["warm"] and not (settings["reuse"] or settings["probe"]):
+        rehearse(settings)
+    seeding.watch_imports()
     caller = Caller(settings, channel)
     if settings.get("spawned"):
         os._exit(caller.serve())
@@ -59,11 +63,8 @@ class _Parent:
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
         atexit._clear()  # what the import registered must not run once a cell
         self._channel.send("ready", safe)
-        gc.freeze()
-        while safe:
-            self._run_one()
-            if self._settings["reuse"]:
-                break
+        if safe:
+            self._fork_cells()
         self._leave()
 
     def _import(self) -> bool:
@@ -85,51 +86,60 @@ class _Parent:
         torch = sys.modules.get("torch")
         return not (torch and torch.cuda.is_initialized()) and _no_thread_outlives_a_fork()
 
-    def _run_one(self) -> None:
-        # Forked before its job arrives, so that the executor does not wait for the fork.
-        self._cell = os.fork()
-        if self._cell == 0:
-            try:
-                os._exit(self._be_cell())
-            finally:
-                os._exit(1)
-        ended = 0
-        while ended != self._cell:
-            ended, status, usage = os.wait4(-1, 0)
-        processes.kill_group(self._cell)
-        processes.end_descendants()
-        code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-        self._channel.send_exit(code, processes.peak_bytes(usage.ru_maxrss))
+    def _fork_cells(self) -> None:
+        """Each is forked before its job arrives, so that the executor does not wait for that."""
+        reuse, exit_now = self._settings["reuse"], os._exit
+        set_apart = self._steps_to_set_apart()
+        spawns = self._settings["run"] and not self._settings["warm"]
+        serve = self._spawn if spawns else self._caller.serve
+        gc.freeze()
+        while True:
+            self._cell = cell = os.fork()
+            if not cell:
+                try:
+                    for step in set_apart:
+                        step()
+                    exit_now(serve())
+                finally:
+                    exit_now(1)
+            ended = 0
+            while ended != cell:
+                ended, status, usage = os.wait4(-1, 0)
+            processes.kill_group(cell)
+            processes.end_descendants()
+            code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+            self._channel.send_exit(code, processes.peak_bytes(usage.ru_maxrss))
+            if reuse:
+                return
 
-    def _be_cell(self) -> int:
-        settings = self._settings
-        processes.die_with_parent()
-        os.setpgid(0, 0)
-        if settings["reuse"]:
-            processes.adopt_orphans()
-        _set_mask(_SET_MASK, ())
-        for descriptor in settings["private"]:
-            os.close(descriptor)
-        if settings["run"] and not settings["warm"]:
-            for descriptor in (settings["jobs"], settings["messages"]):
-                os.set_inheritable(descriptor, True)
-            spawned = json.dumps({**settings, "spawned": True})
-            os.execv(sys.executable, [sys.executable, "-c", BOOT, spawned])
-        return self._caller.serve()
+    def _steps_to_set_apart(self) -> list[Callable[[], object]]:
+        """What a cell's process does first. Bound here, since each look-up would cost it a page."""
+        return [
+            processes.die_with_parent,
+            partial(os.setpgid, 0, 0),
+            *([processes.adopt_orphans] if self._settings["reuse"] else []),
+            partial(_set_mask, _SET_MASK, ()),
+            *(partial(os.close, descriptor) for descriptor in self._settings["private"]),
+        ]
+
+    def _spawn(self) -> int:
+        for pipe in ("jobs", "messages"):
+            os.set_inheritable(self._settings[pipe], True)
+        spawned = json.dumps({**self._settings, "spawned": True})
+        os.execv(sys.executable, [sys.executable, "-c", BOOT, spawned])
 
     def _watch_executor(self) -> None:
         """The lifeline is a pipe that only the executor holds open. Its closing raises SIGIO."""
         lifeline = self._settings["lifeline"]
 
         def leave_if_closed(*_: object) -> None:
-            watch = select.poll()
-            watch.register(lifeline, select.POLLIN)
-            if watch.poll(0):
+            with contextlib.suppress(BlockingIOError):
+                os.read(lifeline, 1)
                 self._leave()
 
         signal.signal(signal.SIGIO, leave_if_closed)
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
         leave_if_closed()
 
     def _leave(self) -> NoReturn:

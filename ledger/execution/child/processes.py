@@ -8,23 +8,17 @@ import os
 import signal
 import sys
 import time
+from functools import partial
 
 _SIGKILL = int(signal.SIGKILL)
 _DYING_SECONDS = 30  # a killed process that hangs in a driver for longer runs no more code
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *_: 0
 
-
-def adopt_orphans() -> None:
-    """On Linux, a descendant whose parent ends becomes our child instead of init's."""
-    if _prctl is not None:
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def die_with_parent() -> None:
-    if _prctl is not None:
-        _prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
+adopt_orphans = partial(_prctl, _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+"""On Linux, a descendant whose parent ends becomes our child instead of init's."""
+die_with_parent = partial(_prctl, _PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
 
 
 def peak_bytes(maxrss: int) -> int:
@@ -48,7 +42,7 @@ def kill(pid: int, number: int = signal.SIGKILL) -> None:
 
 def kill_group(leader: int) -> None:
     """Where orphans cannot be adopted, their process group still leads to them."""
-    if _prctl is None:
+    if sys.platform != "linux":
         kill(-leader)
 
 

@@ -53,6 +53,7 @@ _on_import = _SeedOnImport()
 
 
 def watch_imports() -> None:
+    _on_import.seed = None
     sys.meta_path.insert(0, _on_import)
 
 
