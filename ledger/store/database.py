@@ -7,8 +7,9 @@ import os
 import signal
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
@@ -19,6 +20,7 @@ from ledger.store import schema
 MIGRATIONS = "ledger:migrations"
 _BUSY_SECONDS = 0.5  # SQLite's own wait, during which Ctrl-C is not heard
 _QUIET_WAIT_SECONDS = 15
+_ROWS_A_STATEMENT = 100
 
 # query_only, not mode=ro, which could not roll back a crashed writer's journal.
 _READER = ("PRAGMA query_only=ON",)
@@ -239,6 +241,14 @@ def scalar(connection: Connection, query: str, *parameters: object) -> Any:
     """The first value of a query's first row; None if it has no row."""
     row = connection.execute(query, parameters).fetchone()
     return row and row[0]
+
+
+def insert(connection: Connection, into: str, rows: Sequence[Sequence[Any]]) -> None:
+    """Many rows to a statement, which is a quarter faster than `executemany`."""
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        some = rows[start : start + _ROWS_A_STATEMENT]
+        places = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+        connection.execute(f"INSERT INTO {into} VALUES {places}", list(chain.from_iterable(some)))
 
 
 def _first_error(error: BaseException | None) -> sqlite3.Error | None:

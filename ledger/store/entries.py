@@ -14,10 +14,10 @@ from ledger.canonical import Json
 from ledger.errors import VerificationFailed
 from ledger.store.bodies import body_of
 from ledger.store.chain import GENESIS, Entry, Receipt, StageRow, link, scope
-from ledger.store.database import Database, scalar
+from ledger.store.database import Database, insert, scalar
 from ledger.store.schema import FOUND_BY_HASH, IN_OUTLINE
 
-PAGE = 2_000  # rows to a statement that writes
+PAGE = 2_000  # rows that a writer holds back at most
 _READ_ROWS = 500  # few enough to stay in the cache, and never to hold up a writer
 
 _ROWS = "SELECT seq, kind, protocol, stage, cell, hash, body FROM entries"
@@ -123,8 +123,6 @@ def _undamaged(rows: list[Any]) -> Iterator[None]:
 class Appender:
     """Adds rows to the chain within one write transaction, many to a statement."""
 
-    _INSERT = "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         start = receipt(connection)
@@ -141,6 +139,5 @@ class Appender:
         return Entry(seq, kind, protocol, stage, cell, row_hash.hex(), body)
 
     def flush(self) -> None:
-        if self._rows:
-            self._connection.executemany(self._INSERT, self._rows)
-            self._rows = []
+        insert(self._connection, "entries", self._rows)
+        self._rows = []

@@ -10,9 +10,10 @@ from typing import Any
 from ledger import canonical
 from ledger.store import entries
 from ledger.store.chain import GIVES_A_RECORD, SPENDS_A_RETRY, Entry, can_be_resumed
-from ledger.store.database import scalar
+from ledger.store.database import insert, scalar
 
 _LISTED = "cell IN (SELECT value FROM json_each(?))"
+_Recorded = defaultdict[int | None, list[int | None]]  # cells, by their stage
 
 
 def apply(connection: Connection, new: Sequence[Entry]) -> None:
@@ -22,7 +23,7 @@ def apply(connection: Connection, new: Sequence[Entry]) -> None:
     cells = [entry for entry in new if entry.kind == "cell"]
     if cells:
         rows: list[Any] = [(cell.stage, cell.cell, cell.body.get("group")) for cell in cells]
-        connection.executemany("INSERT INTO queue (stage, cell, grp) VALUES (?, ?, ?)", rows)
+        insert(connection, "queue (stage, cell, grp)", rows)
         for cell in cells:
             if cell.cell == 0:
                 run("INSERT INTO tallies (stage, first_cell) VALUES (?, ?)", (cell.stage, cell.seq))
@@ -30,7 +31,7 @@ def apply(connection: Connection, new: Sequence[Entry]) -> None:
             sums[stage]["cells"] += count
 
     grouped = _grouped_stages(connection, {entry.stage for entry in new if entry.kind == "attempt"})
-    recorded: list[Any] = []
+    recorded: _Recorded = defaultdict(list)
     for entry in new:
         body = entry.body
         if entry.kind == "attempt":
@@ -44,7 +45,7 @@ def apply(connection: Connection, new: Sequence[Entry]) -> None:
                 _charge(connection, entry)
         elif entry.kind == "record":
             sums[entry.stage][body["state"]] += 1
-            recorded.append((entry.stage, entry.cell))
+            recorded[entry.stage].append(entry.cell)
         elif entry.kind in _HANDLERS:
             _dequeue(connection, recorded)
             _HANDLERS[entry.kind](connection, entry)
@@ -66,10 +67,11 @@ def mark_collected(connection: Connection, claim: int, offset: int) -> None:
     connection.execute("UPDATE spools SET collected = ? WHERE claim = ?", (offset, claim))
 
 
-def _dequeue(connection: Connection, recorded: list[Any]) -> None:
-    if recorded:
-        connection.executemany("DELETE FROM queue WHERE stage = ? AND cell = ?", recorded)
-        recorded.clear()
+def _dequeue(connection: Connection, recorded: _Recorded) -> None:
+    for stage, cells in recorded.items():
+        query = f"DELETE FROM queue WHERE stage = ? AND {_LISTED}"
+        connection.execute(query, (stage, canonical.dumps(cells)))
+    recorded.clear()
 
 
 def _grouped_stages(connection: Connection, stages: set[int | None]) -> set[int | None]:
