@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import sys
@@ -52,4 +53,5 @@ def main(folder: str, name: str, worker: str, lock: str) -> None:
 
 
 if __name__ == "__main__":
+    gc.freeze()  # no search for cycles need visit the imports, least of all at exit
     main(*sys.argv[1:])

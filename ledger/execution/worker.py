@@ -21,7 +21,7 @@ from ledger.execution.setups import Setups, jobs_of
 from ledger.execution.ticket import CRASHES_IN_A_ROW, Summary, Ticket, crash_streak
 from ledger.provenance.environment import find_python
 from ledger.provenance.gpu import Gpu
-from ledger.registry import claims
+from ledger.registry import advancing, claims
 from ledger.registry.registry import Reader, Registry
 from ledger.state.outline import FrozenStage, Outline
 from ledger.state.standing import standing
@@ -29,10 +29,11 @@ from ledger.store.chain import GIVES_A_RECORD, Entry
 from ledger.store.queue import Waiting
 
 _TICK_SECONDS = 0.25
-_CROWDED_TICK_SECONDS = 1.0
+_SLOW_TICK_SECONDS = 0.75  # longer than a batch, whose executor would wait while we collect
 _LOOK_AROUND_SECONDS = 2.0  # between looks at other workers' claims
 _BATCH_SECONDS = 0.5  # of work to a claim, so that its commits cost little
 _BUDGET_SECONDS = 5.0  # after which a batch that has turned slow gives the rest back
+_GROWTH = 32  # from one batch to the next, at most
 _LARGEST_BATCH = 4096
 _FRUITLESS_DEATHS = 10  # of executors in a row; they spend no retry, so nothing else would end it
 
@@ -93,6 +94,8 @@ class Worker:
         self._slots = [_Slot() for _ in range(self.devices.slots)]
         self._answers = selectors.DefaultSelector()
         self._batch: dict[int, int] = {}
+        self._batches_are_full = False
+        """No longer being tried out small, so that each leaves us time to spare."""
         self._claim_seconds = 0.0
         self._streak = 0
         self._deaths = 0
@@ -150,6 +153,10 @@ class Worker:
             return True
         if not self._busy and (stopping or not self._worth_staying()):
             return False
+        # One who stays to the end is likely to give the verdict.
+        if self._options.until_done and self._batches_are_full and not stopping:
+            for stage in {slot.busy[0] for slot in self._slots if slot.busy}:
+                advancing.prepare_verdict(self._registry, stage)
         self._await_answers()
         return True
 
@@ -271,9 +278,8 @@ class Worker:
                 assert slot.executor is not None
                 slot.executor.interrupt()
         setbacks = False
-        # In a crowd each look costs the others, and each commit holds them up.
-        crowded = self._stood_back or 10 * self._claim_seconds > _BATCH_SECONDS
-        for key, _ in self._answers.select(_CROWDED_TICK_SECONDS if crowded else _TICK_SECONDS):
+        wants_work = len(self._busy) < len(self._slots) and not self._stood_back
+        for key, _ in self._answers.select(_TICK_SECONDS if wants_work else _SLOW_TICK_SECONDS):
             slot = key.data
             assert slot.executor is not None
             busy, slot.busy = slot.busy, None
@@ -302,7 +308,8 @@ class Worker:
             # A slow or crowded database calls for fewer claims, or the crowding feeds itself.
             seconds = min(max(_BATCH_SECONDS, 10 * self._claim_seconds), _BUDGET_SECONDS / 2)
             fitting = int(seconds * done / max(summary["seconds"], 1e-6))
-            self._batch[stage.seq] = max(min(fitting, 32 * done, _LARGEST_BATCH), 1)
+            self._batch[stage.seq] = max(min(fitting, _GROWTH * done, _LARGEST_BATCH), 1)
+            self._batches_are_full = fitting <= _GROWTH * done
         for job, outcome in zip(ticket["jobs"], summary["outcomes"], strict=True):
             self._streak = crash_streak(self._streak, job, outcome)
             if self._streak >= CRASHES_IN_A_ROW and self._failure is None:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from ledger.registry.registry import Transaction
+import importlib
+import signal
+
+from ledger.protocol.planned import rules
+from ledger.registry.registry import Registry, Transaction
 from ledger.state import caveats, judging
 from ledger.state.cells import cell_bodies
 from ledger.state.outline import FrozenProtocol, FrozenStage
@@ -31,6 +35,18 @@ def add_cells(transaction: Transaction, stage: FrozenStage) -> None:
     name, seq = stage.protocol.name, stage.seq
     for body in cell_bodies(stage):
         transaction.append(name, body, seq, body["index"])
+
+
+def prepare_verdict(registry: Registry, stage: FrozenStage) -> None:
+    """Do in spare time what `conclude` would do while it holds up every other writer."""
+    if any("_bound" in source for _, source in rules(stage.spec).expressions()):
+        # NumPy's threads inherit this. Ctrl-Z would else reach them during a transaction.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+        try:
+            importlib.import_module("scipy.special")
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    registry.cells(stage)
 
 
 def conclude(transaction: Transaction, stage: FrozenStage) -> None:
