@@ -3,8 +3,18 @@
 import subprocess
 import sys
 import time
+from functools import partial
 
 from benchmarks.harness import BIN, Bench, ledger, measure, medians, report, run
+
+_BUSY_RUNNER = """\
+import time
+def main(cell):
+    until = time.process_time() + 0.01
+    while time.process_time() < until:
+        pass
+    return {"score": cell.params["seed"] % 7 / 7 + len(cell.params["arm"])}
+"""
 
 
 def _our_run(bench: Bench, cells: int, **project: object) -> float:
@@ -46,33 +56,48 @@ def fork(bench: Bench) -> None:
 
 
 def workers(bench: Bench) -> None:
-    cells = bench.size(20_000)
+    """From no-op cells most of the workers stand back. On the others, all of them work."""
+    for kind, cells, runner in (
+        ("no-op cells", bench.size(20_000), None),
+        ("cells of 10 ms", bench.size(4_000), _BUSY_RUNNER),
+    ):
+        found = medians(
+            bench.rounds,
+            many=partial(_working_time, bench, 32, cells, runner),
+            two=partial(_working_time, bench, 2, cells, runner),
+        )
+        work = f"32 workers on {cells:,} {kind}, first claim to verdict"
+        report(work, found["many"], "2 workers", found["two"], at_most=1 / 0.8)
 
-    def working_time(count: int) -> float:
-        folder = bench.project("workers", cells, reuse=False)
-        command = [BIN / "ledger", "worker", "--wait", "--jobs", "1", "--python", sys.executable]
-        started = [
-            subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) for _ in range(count)
-        ]
-        try:
-            while len(list(folder.glob(".ledger/locks/worker*.lock"))) < count:
-                time.sleep(0.1)
-            ledger(folder, "freeze", "sweep.yaml")
-            while (
-                any(folder.glob(".ledger/spools/*"))
-                or " pass" not in ledger(folder, "status").output
-            ):
-                time.sleep(1)
-        finally:
-            for process in started:
-                process.terminate()
-            for process in started:
-                process.wait()
-        return measure(folder, "ledger_working_time")
 
-    found = medians(bench.rounds, many=lambda: working_time(32), two=lambda: working_time(2))
-    work = f"32 workers on {cells:,} cells, first claim to verdict"
-    report(work, found["many"], "2 workers", found["two"], at_most=1 / 0.8)
+def _working_time(bench: Bench, count: int, cells: int, runner: str | None) -> float:
+    folder = bench.project("workers", cells, reuse=False)
+    if runner is not None:
+        (folder / "noop.py").write_text(runner)
+    command = [BIN / "ledger", "worker", "--wait", "--jobs", "1", "--python", sys.executable]
+    started = [
+        subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) for _ in range(count)
+    ]
+
+    def pause(seconds: float) -> None:
+        time.sleep(seconds)
+        if codes := [each.returncode for each in started if each.poll() is not None]:
+            raise SystemExit(f"Workers in {folder} exited early, with {codes}.")
+
+    try:
+        while len(list(folder.glob(".ledger/locks/worker*.lock"))) < count:
+            pause(0.1)
+        ledger(folder, "freeze", "sweep.yaml")
+        while (
+            any(folder.glob(".ledger/spools/*")) or " pass" not in ledger(folder, "status").output
+        ):
+            pause(1)
+    finally:
+        for process in started:
+            process.terminate()
+        for process in started:
+            process.wait()
+    return measure(folder, "ledger_working_time")
 
 
 def claim(bench: Bench) -> None:
