@@ -33,6 +33,7 @@ CONDITIONS = 28
 VIEWS = {"2": "Cells( ·| ─)", "3": "threshold", "4": "GPUs on", "5": "History ·"}
 VIEWS |= {"6": "on disk", "1": "Protocols"}
 RIGHT, LEFT = "\x1b[C", "\x1b[D"
+ESCAPE = "\x1b[27u"  # as a terminal with the kitty keyboard protocol sends it
 
 
 def _launch(folder: Path) -> Terminal:
@@ -96,8 +97,11 @@ def _keys(terminal: Terminal, rounds: int) -> None:
     turns = pressed(VIEWS, rounds)
     terminal.press("2", VIEWS["2"])
     moves = pressed({RIGHT: "replicate=", LEFT: "replicate="}, rounds)
-    drills = pressed({"\r": "Cells · replicate", "\x1b": "× replicate"}, rounds)
+    drills = pressed({"\r": "Cells · replicate", ESCAPE: "× replicate"}, rounds)
     report_limit("The slowest key after that", max(turns, moves, drills), 0.1, duration)
+    # Textual waits 100 ms to see whether this byte begins a longer sequence.
+    bare = pressed({"\r": "Cells · replicate", "\x1b": "× replicate"}, rounds)
+    report_limit("Escape, on a terminal that sends it as one byte", bare, 0.1, duration)
 
 
 def _add_records(ledger: Ledger, count: int) -> None:
