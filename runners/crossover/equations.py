@@ -40,7 +40,7 @@ def states(
 def feedback(network: Network, index: int, above: Tensor, below: Tensor) -> Tensor:
     """The derivative of <above, affine(below)> by `below`."""
     (below,) = _variables([below])
-    return torch.autograd.grad(affine(network, index, below), below, above)[0]
+    return torch.autograd.grad((above * affine(network, index, below)).sum(), below)[0]
 
 
 def loss_gradients(network: Network, batch: Batch) -> Sequence[Tensor]:

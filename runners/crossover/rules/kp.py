@@ -30,7 +30,8 @@ class KolenPollack(FeedbackAlignment):
             layer, below = self.network.layers[index], free.states[index]
             with torch.enable_grad():
                 sent = layer.transpose(signals[index], free.winners[index], variable)
-                correlations += torch.autograd.grad(sent, variable, below / len(below))
+                # Given a gradient to start from, torch would spend half a second importing SymPy.
+                correlations += torch.autograd.grad((sent * (below / len(below))).sum(), variable)
         return correlations
 
     def diagnose(self, probe: Batch) -> dict[str, list[Tensor]]:
