@@ -19,6 +19,7 @@ import torch
 import torch.nn.functional as F
 
 from ledger import Cell
+from ledger.runners.equilibrium import fourier
 from ledger.runners.equilibrium.data import Data
 from ledger.runners.equilibrium.learner import Learner
 from ledger.runners.equilibrium.settings import Settings
@@ -112,9 +113,15 @@ def multiply_adds(learner, *, as_executed):
 
 
 def spectral_macs(layer):
+    """An addition in a transform counts as one."""
     (inputs, side, _), outputs = layer.input_shape, len(layer.bias)
+
+    def steps(axis, kept):
+        sums = [row for matrix in fourier.rounds(axis, kept) for row in matrix]
+        return sum(int(row.count_nonzero()) - (1 in row) for row in sums)
+
     transforms = [
-        channels * (side * kept**2 + 2 * side**2 * kept)
+        channels * (kept * steps("rows", kept) + side // 2 * steps("columns", kept))
         for channels, kept in [(inputs, side), (outputs, layer.unpooled_side)]
     ]
     return sum(transforms) + 2 * side**2 * inputs * outputs

@@ -61,6 +61,7 @@ class Network:
 
         self.layers: list[Layer] = []
         self.compiled = False
+        self._compiled_size = min(settings.batch_size, spectral.COMPILED_AT_ONCE)
         shape: tuple[int, ...] = (1, geometry.side, geometry.side)
         for channels, gain in zip(settings.channels, settings.gains, strict=False):
             fan_in = shape[0] * geometry.kernel**2
@@ -69,8 +70,7 @@ class Network:
             # The first layer runs once a batch, and a 3x3 kernel is too small to gain.
             if self.layers and settings.network == "conv28" and spectral.pays_off(device):
                 self.compiled = settings.wants_compiling and spectral.can_compile()
-                fast = spectral.SpectralConv(weight, bias, side=shape[1], compiled=self.compiled)
-                self.layers.append(fast)
+                self.layers.append(spectral.SpectralConv(weight, bias))
             else:
                 conv = Conv(weight, bias, side=shape[1], padding=geometry.padding)
                 self.layers.append(fastest(conv))
@@ -107,13 +107,20 @@ class Network:
     ) -> Phase:
         """`nudge` holds a row for each example: its β, and its one-hot target."""
         count, size = len(start.states[0]), spectral.EXAMPLES_AT_ONCE
+        # Only one size is compiled, since each takes seconds.
+        if self.compiled and count >= self._compiled_size:
+            from ledger.runners.equilibrium import fused
+
+            size = self._compiled_size
+            if count == size:
+                return fused.iterate(self.layers, start, iterations, nudge)
         if count <= size or not isinstance(self.layers[1], spectral.SpectralConv):
             return self._iterate(start, iterations, nudge)
         parts = []
         for offset in range(0, count, size):
             cut = itemgetter(slice(offset, offset + size))
             part_nudge = None if nudge is None else (cut(nudge[0]), cut(nudge[1]))
-            parts.append(self._iterate(start.map(cut), iterations, part_nudge))
+            parts.append(self.relax(start.map(cut), iterations, part_nudge))
         joined = Phase(_join([part.states for part in parts]), start.drives[:1], start.winners[:1])
         joined.drives += _join([part.drives[1:] for part in parts])
         joined.winners += [*_join([part.winners[1:-1] for part in parts]), None]

@@ -72,7 +72,7 @@ class Settings(StrictSettings):
     tf32: bool = True
     """Whether a GPU's convolutions round to TF32, as they do in the authors' code."""
     compile: bool | None = None
-    """Whether to compile conv28's transforms on a CPU. None: if the run is long enough to gain."""
+    """Whether to compile conv28's iteration on a CPU. None: if the run is long enough to gain."""
 
     @property
     def wants_compiling(self) -> bool:

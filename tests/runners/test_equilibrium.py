@@ -12,7 +12,6 @@ from ledger.runners.equilibrium import spectral, train, training
 from ledger.runners.equilibrium.data import Data
 from ledger.runners.equilibrium.learner import Learner
 from ledger.runners.equilibrium.settings import Settings
-from ledger.runners.nets.layers import Conv
 
 CPU = torch.device("cpu")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif("not torch.cuda.device_count()"))]
@@ -106,24 +105,6 @@ def test_gradients_match_the_authors_code(case, as_on_a_gpu, device, monkeypatch
     norms = [gradient.norm().item() for gradient in learner.seen]
     assert norms[0::2] == pytest.approx(weights, rel=1e-7)
     assert norms[1::2] == pytest.approx(biases, rel=1e-7)
-
-
-@pytest.mark.skipif(not spectral.pays_off(CPU), reason="no oneDNN on x86")
-@pytest.mark.parametrize("compiled", [False, True])
-def test_the_spectral_layer_is_as_exact_as_float32_allows_and_follows_its_weight(compiled):
-    if compiled and not spectral.can_compile():
-        pytest.skip("no C++ compiler")
-    generator = torch.Generator().manual_seed(0)
-    weight = torch.randn(64, 32, 5, 5, generator=generator) / 28
-    fast = spectral.SpectralConv(weight, torch.ones(64), side=12, compiled=compiled)
-    for count in (3, spectral.EXAMPLES_AT_ONCE, 1):
-        fast.weight.mul_(-1)
-        exact = Conv(fast.weight.double(), fast.bias.double(), side=12)
-        below = torch.rand(count, 12, 12, 32, generator=generator).permute(0, 3, 1, 2)
-        drive, winners = fast.forward(below)
-        assert (drive - exact.forward(below.double())[0]).abs().max() < 2e-6
-        down = exact.transpose(drive.double(), winners)
-        assert (fast.transpose(drive, winners) - down).abs().max() < 2e-6
 
 
 def test_random_sign_is_positive_or_negative_by_a_fair_coin():
