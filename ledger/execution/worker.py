@@ -94,8 +94,8 @@ class Worker:
         self._slots = [_Slot() for _ in range(self.devices.slots)]
         self._answers = selectors.DefaultSelector()
         self._batch: dict[int, int] = {}
-        self._batches_are_full = False
-        """No longer being tried out small, so that each leaves us time to spare."""
+        self._has_spare_time = False
+        """Not while batches are still growing, when the next large one would wait for us."""
         self._claim_seconds = 0.0
         self._streak = 0
         self._deaths = 0
@@ -154,7 +154,7 @@ class Worker:
         if not self._busy and (stopping or not self._worth_staying()):
             return False
         # One who stays to the end is likely to give the verdict.
-        if self._options.until_done and self._batches_are_full and not stopping:
+        if self._options.until_done and self._has_spare_time and not stopping:
             for stage in {slot.busy[0] for slot in self._slots if slot.busy}:
                 advancing.prepare_verdict(self._registry, stage)
         self._await_answers()
@@ -229,6 +229,7 @@ class Worker:
             setup["cores"] = crowding.cores_for_each(self._layout, len(self._slots), ours)
             # Towards the end, leave some for the other executors.
             size = min(self._batch.get(stage.seq, 1), to_run // (2 * len(self._slots)) + 1)
+            self._has_spare_time |= to_run <= _LARGEST_BATCH
             began = time.monotonic()
             with self._registry.writing() as transaction:
                 stage = transaction.outline.by_seq[stage.seq]
@@ -309,7 +310,7 @@ class Worker:
             seconds = min(max(_BATCH_SECONDS, 10 * self._claim_seconds), _BUDGET_SECONDS / 2)
             fitting = int(seconds * done / max(summary["seconds"], 1e-6))
             self._batch[stage.seq] = max(min(fitting, _GROWTH * done, _LARGEST_BATCH), 1)
-            self._batches_are_full = fitting <= _GROWTH * done
+            self._has_spare_time = fitting <= _GROWTH * done
         for job, outcome in zip(ticket["jobs"], summary["outcomes"], strict=True):
             self._streak = crash_streak(self._streak, job, outcome)
             if self._streak >= CRASHES_IN_A_ROW and self._failure is None:
