@@ -29,7 +29,7 @@ class Empty(App):
     def compose(self): yield Static("ready")
 Empty().run()
 """
-CONDITIONS = 28
+CONDITIONS, REPLICATES = 28, 500  # whatever the scale: with fewer, there is nothing to drill into
 VIEWS = {"2": "Cells( ·| ─)", "3": "threshold", "4": "GPUs on", "5": "History ·"}
 VIEWS |= {"6": "on disk", "1": "Protocols"}
 RIGHT, LEFT = "\x1b[C", "\x1b[D"
@@ -51,10 +51,9 @@ def whole_matrix(folder: Path, cells: int) -> Cost:
 def tui(bench: Bench) -> None:
     """On a stage that is still incomplete, so that its gates are judged anew as records come."""
     folder, rounds = bench.empty("watched"), 2 * bench.rounds + 1
-    replicates = bench.size(500)
-    cells = CONDITIONS * replicates
+    cells = CONDITIONS * REPLICATES
     (folder / "unused.py").touch()
-    (folder / "sweep.yaml").write_text(PROTOCOL % replicates)
+    (folder / "sweep.yaml").write_text(PROTOCOL % REPLICATES)
     with Ledger.open(folder, create=True) as ledger:
         ledger.freeze(folder / "sweep.yaml")
         _add_records(ledger, cells - rounds - 1)
