@@ -1,7 +1,6 @@
 """Triton's kernels against the plain layers: on a GPU if there is one, else in its interpreter."""
 
 import math
-import os
 
 import pytest
 import torch
@@ -10,8 +9,6 @@ from ledger.runners.nets import batches, sgd
 from ledger.runners.nets.layers import Conv, Dense
 
 DEVICE = "cuda" if torch.cuda.device_count() else "cpu"
-if DEVICE == "cpu":
-    os.environ["TRITON_INTERPRET"] = "1"
 pytest.importorskip("triton")
 
 from ledger.runners.nets.gpu import convolution  # noqa: E402
