@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -8,6 +9,23 @@ from support.project import Project
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Tests run side by side, where torch's spinning threads make each many times slower.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait on a lock, a clock or Slurm."""
+    return (yield) + 1
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spares the garbage collector from going through torch and SciPy again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture

@@ -14,6 +14,9 @@ SHORTER = {
     "free_steps: 20": "free_steps: 2",
     "rate: &rates [0.003, 0.01, 0.03]": "rate: &rates [0.003, 0.01, 1e30]",
     "[101, 102, 103]": "[101]",
+    # Stage p0 keeps a fresh process for each cell.
+    "\n    metrics: *record": "\n    metrics: *record\n    reuse_process: true",
+    "#   metrics: *record": "#   metrics: *record\n  #   reuse_process: true",
 }
 
 
