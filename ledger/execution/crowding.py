@@ -14,7 +14,9 @@ from ledger.state.outline import FrozenStage
 from ledger.store.chain import Entry
 from ledger.store.layout import Layout
 
-_INSTANT_SECONDS = 0.005  # of such a cell, making and ending its process is much of the cost
+# Most of an instant cell's time is our own work, so it cannot be waiting for much else.
+_INSTANT_FORKED_SECONDS = 0.005
+_INSTANT_REUSED_SECONDS = 0.0003
 _SLOW_START_SECONDS = 1.0  # allowed in all, for the cells that run while others start up
 _PROMPT_SECONDS = 2.0  # within which a claim on instant cells ends, start-up included
 _TENDED_SECONDS = 5.0  # after which a claim's worker might be paused
@@ -33,26 +35,27 @@ def is_tended(layout: Layout, claim: Entry) -> bool:
 
 
 def is_saturated(reader: Reader, stage: FrozenStage, worker: str) -> bool:
-    """Whether other workers already fork this stage's instant cells on every core.
+    """Whether other workers already run this stage's instant cells on every core.
 
     One more would slow them all: they evict each other from the caches, at half the throughput.
     Cells count as instant until their results, or the lack of any, say otherwise.
     """
-    if stage.spec.reuse_process or stage.start is None:
+    if stage.start is None:
         return False
     tally = reader.tally(stage)
-    if tally.seconds > _INSTANT_SECONDS * tally.attempts + _SLOW_START_SECONDS:
+    instant = _INSTANT_REUSED_SECONDS if stage.spec.reuse_process else _INSTANT_FORKED_SECONDS
+    if tally.seconds > instant * tally.attempts + _SLOW_START_SECONDS:
         return False
     if not tally.attempts and time.time() - stage.start.body["time"] > _PROMPT_SECONDS:
         return False
-    forking = {
+    running = {
         claim.body["executor"]
         for claim in (each.claim for each in reader.open_spools())
         if claim.stage == stage.seq
         and _is_recent(claim, _PROMPT_SECONDS)
         and claim.body["worker"] != worker
     }
-    return len(forking) >= (os.cpu_count() or 1)  # not `usable_cores`: theirs may be others
+    return len(running) >= (os.cpu_count() or 1)  # not `usable_cores`: theirs may be others
 
 
 def _is_recent(claim: Entry, seconds: float) -> bool:

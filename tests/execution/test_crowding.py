@@ -1,4 +1,4 @@
-"""A worker stands back only while others fork instant cells on every core."""
+"""A worker stands back only while others run instant cells on every core."""
 
 import os
 import socket

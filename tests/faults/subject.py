@@ -78,10 +78,10 @@ def write(folder, mode):
 
 
 def write_crowded(folder, cells, reuse):
-    """Brief cells, for many workers. Were forked ones instant, most workers would stand back."""
+    """Brief cells, for many workers. Were they instant, most workers would stand back."""
     runner = RUNNER.format(at_import="").partition("    left =")[0]
     result = '{"score": seed * rate, "name": name, "execution": execution, "foreign": 0}'
-    pause = "" if reuse else "    time.sleep(0.02)\n"
+    pause = f"    time.sleep({0.001 if reuse else 0.02})\n"
     (folder / "train.py").write_text(f"{runner}{pause}    return {result}\n")
     stage = {"run": "train:main", "params": {"rate": 1}, "seeds": {"seed": {"range": cells}}}
     stage["reuse_process"] = reuse
