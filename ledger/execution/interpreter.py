@@ -84,8 +84,11 @@ class Interpreter:
         self._scratch = variables[SCRATCH_VARIABLE]
 
     def is_idle(self) -> bool:
-        """Between cells, any message means that it, or the cell forked in advance, has died."""
-        return not select.select([self._messages], (), (), 0)[0]
+        """Between cells, any message means that it, or the cell forked in advance, has died.
+
+        A cell forked just before its parent was killed keeps the pipe open, so we ask the process.
+        """
+        return self._process.poll() is None and not select.select([self._messages], (), (), 0)[0]
 
     def wait_until_ready(self, capture: Capture, watch: Watch, cap: float | None) -> Ending:
         return self._follow(capture, watch, cap, lambda _: None)

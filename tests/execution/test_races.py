@@ -96,21 +96,23 @@ def test_a_disk_that_fails_after_the_runner_returned_loses_no_result(project):
     project.api.verify()
 
 
-def test_an_interpreter_that_dies_between_claims_costs_no_retry(project):
-    worker, _, warm, _ = waiting(project, retries=0)
+@pytest.mark.parametrize("its_fork_survives", [False, True])
+def test_an_interpreter_that_dies_between_claims_costs_no_retry(project, its_fork_survives):
+    if its_fork_survives:  # as when the kill comes before the fork has asked to share its fate
+        at_every_start(
+            project,
+            "from ledger.execution.child import processes\nprocesses.die_with_parent = int\n",
+        )
+    lingers = f"time.sleep(0.6 * (cell.params['seed'] == 2))\n{RETURNS}"
+    worker, _, warm, _ = waiting(project, lingers, retries=0)
     worker.send_signal(signal.SIGSTOP)
     go(project)
     wait_for(lambda: not project.api.status()["claims"][0]["alive"])
     os.kill(warm, signal.SIGKILL)
-    family = ["ps", "-o", "stat=", "-g", str(os.getsid(warm))]
-    wait_for(lambda: sum(not state.startswith(b"Z") for state in _words(family)) == 1)
+    wait_for(lambda: not is_running(warm))
     worker.send_signal(signal.SIGCONT)
     assert worker.wait() == 0
     assert project.outcomes() == [["finished"]] * 3
-
-
-def _words(command):
-    return subprocess.run(command, capture_output=True).stdout.split()
 
 
 def test_an_interrupt_while_the_executor_starts_leaves_nothing_unaccounted(project):
