@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
 from contextlib import closing
 
@@ -35,8 +34,6 @@ def tui(name: str | None, theme: str) -> int:
     layout = Layout.find(ledger_folder()).require()
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise BadInput("The TUI needs a terminal. Use `ssh -t`, or `ledger status` in a script.")
-    # Milliseconds for which a lone Escape might yet start a sequence. Textual's 100 can be felt.
-    os.environ.setdefault("ESCDELAY", "40")
     with closing(Links(layout.folder)) as links:
         links.quick.start()  # it opens the ledger while Textual loads here
         from ledger.tui.app import LedgerApp
