@@ -20,6 +20,7 @@ from ledger.runners.crossover.trainer import Split, Trainer, diagnose, evaluate,
 from ledger.runners.datasets import cifar10
 from ledger.runners.nets import checkpoint
 from ledger.runners.nets.device import Stopwatch, set_precision
+from ledger.runners.nets.gpu import can_fuse
 
 
 def train(cell: Cell, own_rules: Mapping[str, type[Rule]] | None = None) -> Record:
@@ -62,6 +63,7 @@ class _Run:
         self.cell, self.rule, self.device = cell, rule, device
         self.record: Record = records.blank() | {
             "tf32": rule.settings.tf32 and device.type == "cuda",
+            "triton": can_fuse(device),
             "device_name": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         }
         self.best: list[Tensor] = []

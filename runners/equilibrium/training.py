@@ -14,6 +14,7 @@ from ledger.runners.equilibrium.learner import Learner
 from ledger.runners.equilibrium.settings import Settings
 from ledger.runners.nets import checkpoint
 from ledger.runners.nets.device import Stopwatch, set_precision
+from ledger.runners.nets.gpu import can_fuse
 
 # The revision of rain-neuromorphics/energy-based-learning whose gradients the tests hold us to.
 AUTHOR_REVISION = "6b253fd8a5d267535f58ab79992256ef10031ceb"
@@ -79,6 +80,7 @@ class _Run:
             "author_revision": AUTHOR_REVISION,
             "threads": torch.get_num_threads(),
             "compiled": self.learner.network.compiled,
+            "triton": can_fuse(self.learner.device),
             "settings": self.settings.model_dump(),
         }
 
