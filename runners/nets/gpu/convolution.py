@@ -29,7 +29,7 @@ class _Tile(NamedTuple):
 
 
 # Larger tiles read less for each product, so the first that keeps the card busy is taken.
-_TILES = [_Tile(8, 256, 8), _Tile(16, 128, 8), _Tile(8, 128, 8), _Tile(8, 64, 4), _Tile(4, 64, 4)]
+_TILES = [_Tile(16, 128, 8), _Tile(8, 128, 8), _Tile(8, 64, 4), _Tile(4, 64, 4)]
 _SMALLEST = _Tile(4, DEPTH, 4)
 _BUSY_PROGRAMS = 100
 
@@ -38,9 +38,7 @@ class Convolution:
     def __init__(self, weight: Tensor, padding: int) -> None:
         self._outputs, self._inputs, self._kernel, _ = weight.shape
         self._padding = padding
-        self._rows = weight.new_empty(self._outputs, weight[0].numel())
-        source = weight.permute(0, 2, 3, 1).contiguous()
-        _round_all[(source.numel() // 1024,)](source, self._rows, 1024)
+        self._rows = _rounded(weight).flatten(1)
 
     def pooled(self, maps: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         """As `pools.pool` of the convolution."""
@@ -75,9 +73,8 @@ class Convolution:
 
         fitting = (tile for tile in _TILES if self._outputs % tile.channels == 0)
         tile = next((tile for tile in fitting if programs(tile) >= _BUSY_PROGRAMS), _SMALLEST)
-        source = maps.permute(0, 2, 3, 1).contiguous()
         _convolve[(programs(tile),)](
-            TensorDescriptor.from_tensor(source, [tile.examples, PATCH, PATCH, DEPTH]),
+            TensorDescriptor.from_tensor(_rounded(maps), [tile.examples, PATCH, PATCH, DEPTH]),
             TensorDescriptor.from_tensor(self._rows, [tile.channels, DEPTH]),
             *(addend, result, winners, count, ceiling),
             *(patches, self._padding, self._kernel, self._inputs, self._outputs),
@@ -86,17 +83,21 @@ class Convolution:
         )
 
 
+def _rounded(maps: Tensor) -> Tensor:
+    """With channels last, to the nearest TF32. Tensor cores would just drop the last 13 bits."""
+    source = maps.permute(0, 2, 3, 1).contiguous()
+    target = torch.empty_like(source)
+    block = PATCH * PATCH * DEPTH
+    _round[(source.numel() // block,)](source, target, block)
+    return target
+
+
 @triton.jit
-def _round(values: tl.tensor) -> tl.tensor:
-    """To the nearest TF32, as cuDNN does. Tensor cores alone would just drop the last 13 bits."""
+def _round(source: tl.tensor, target: tl.tensor, block: tl.constexpr) -> None:
+    index = tl.program_id(0).to(tl.int64) * block + tl.arange(0, block)
+    values = tl.load(source + index)
     bits = (values.to(tl.int32, bitcast=True) + 0x1000) & -0x2000
-    return tl.where(values == values, bits.to(tl.float32, bitcast=True), values)
-
-
-@triton.jit
-def _round_all(source: tl.tensor, target: tl.tensor, block: tl.constexpr) -> None:
-    index = tl.program_id(0) * block + tl.arange(0, block)
-    tl.store(target + index, _round(tl.load(source + index)))
+    tl.store(target + index, tl.where(values == values, bits.to(tl.float32, bitcast=True), values))
 
 
 @triton.jit(do_not_specialize=["count"])
@@ -123,13 +124,16 @@ def _convolve(
     first_example = place // (patches * patches) * examples
     patch_row, patch_column = place // patches % patches, place % patches
 
-    sums = tl.zeros((examples * patch * patch, width), tl.float32)
+    sums = tl.zeros((width, examples * patch * patch), tl.float32)
     for step in range(kernel * kernel * inputs // depth):
         entry, channel = step // (inputs // depth), step % (inputs // depth) * depth
         top = patch_row * patch + entry // kernel - padding
         left = patch_column * patch + entry % kernel - padding
-        shifted = maps.load([first_example, top, left, channel]).reshape(sums.shape[0], depth)
-        sums = tl.dot(_round(shifted), weight.load([first_channel, step * depth]).T, sums)
+        shifted = maps.load([first_example, top, left, channel]).reshape(sums.shape[1], depth)
+        # Both factors stay in shared memory. Rounding one here takes it through registers, and
+        # Triton 3.6 then gives wrong sums for large tiles.
+        sums = tl.dot(weight.load([first_channel, step * depth]), shifted.T, sums)
+    sums = sums.T
 
     kept: tl.constexpr = patch if winners is None else patch // 2
     pixel, channels = tl.arange(0, examples * kept * kept), first_channel + tl.arange(0, width)
