@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -15,7 +15,6 @@ from ledger.runners.datasets.fashion_mnist import CLASSES
 from ledger.runners.equilibrium import spectral
 from ledger.runners.equilibrium.settings import Settings
 from ledger.runners.nets.batches import stream
-from ledger.runners.nets.device import side_by_side
 from ledger.runners.nets.layers import Conv, Dense, Layer, Winners, fastest, unflatten
 
 
@@ -96,10 +95,14 @@ class Network:
         return phase
 
     def with_states(self, phase: Phase, states: Sequence[Tensor]) -> Phase:
-        """Other states for the same images."""
+        """Other states for the same images. Equal states keep their winners."""
         changed = Phase(list(states), list(phase.drives), list(phase.winners))
         for index, layer in enumerate(self.layers[1:], start=1):
             changed.drives[index], changed.winners[index] = layer.forward(states[index - 1])
+            # A relaxation has kernels of its own, which may decide a near-tie the other way.
+            if (old := phase.winners[index]) is not None:
+                is_same = (states[index - 1] == phase.states[index - 1]).all()
+                changed.winners[index] = old.where(is_same, cast(Tensor, changed.winners[index]))
         return changed
 
     def relax(
@@ -132,8 +135,8 @@ class Network:
         states, drives, winners = phase.states, phase.drives, phase.winners
         layers = [self.layers[0], *(layer.held() for layer in self.layers[1:])]
         last = len(layers) - 1
-
-        def update(index: int) -> None:
+        order = [*range(0, last + 1, 2), *range(1, last + 1, 2)]
+        for index in order * iterations:
             if index < last:
                 above = layers[index + 1]
                 states[index] = above.settle(states[index + 1], winners[index + 1], drives[index])
@@ -143,9 +146,6 @@ class Network:
             else:
                 beta, targets = nudge
                 states[last] = torch.addcmul(drives[last], beta, targets - states[last])
-
-        for first in (0, 1) * iterations:
-            side_by_side(update, range(first, last + 1, 2), states[0].device)
         return phase
 
     def gradients(self, images: Tensor, first: Phase, second: Phase, gap: float) -> list[Tensor]:

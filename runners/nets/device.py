@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -64,36 +64,11 @@ def capture(step: Callable[[], None], state: Sequence[Tensor]) -> Callable[[], N
             for _ in range(WARM_UP_STEPS):
                 step()
         torch.cuda.current_stream(device).wait_stream(stream)
+        gc.collect()  # an earlier run's graph, freed during the capture, would spoil it
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=stream):
             step()
         return _Replay(graph, step)
-
-
-def side_by_side(work: Callable[[int], None], parts: Sequence[int], device: torch.device) -> None:
-    """Do `work` on each part, on a GPU in streams that fill each other's gaps.
-
-    No part may read what another writes, or drop the last reference to what another reads.
-    """
-    if device.type != "cuda":
-        for part in parts:
-            work(part)
-        return
-    main = torch.cuda.current_stream(device)
-    branches = [_branch(device, number) for number in range(1, len(parts))]
-    for branch, part in zip(branches, parts[1:], strict=True):
-        branch.wait_stream(main)
-        with torch.cuda.stream(branch):
-            work(part)
-    work(parts[0])
-    for branch in branches:
-        main.wait_stream(branch)
-
-
-@functools.cache
-def _branch(device: torch.device, _number: int) -> torch.cuda.Stream:
-    """The same streams each time, since cuBLAS keeps a workspace for each."""
-    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
 
 class _Replay:

@@ -271,3 +271,15 @@ def test_only_the_data_seed_and_source_choose_the_examples(run):
 def test_bad_parameters_are_named(params, message):
     with pytest.raises(ValueError, match=message):
         train(Cell(params))
+
+
+def test_reading_equal_states_keeps_the_winners_that_the_relaxation_found():
+    learner = start(TINY)
+    network, rng = learner.network, np.random.default_rng(0)
+    images, _ = draw_batch(learner, rng)
+    phase = network.relax(network.present(images, network.resting_states(len(images))), 2)
+    recomputed, phase.winners[1] = phase.winners[1], phase.winners[1].flip(0)
+    assert not torch.equal(recomputed, phase.winners[1])
+    assert torch.equal(network.with_states(phase, phase.states).winners[1], phase.winners[1])
+    doubled = [2 * state for state in phase.states]
+    assert torch.equal(network.with_states(phase, doubled).winners[1], recomputed)

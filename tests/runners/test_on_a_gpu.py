@@ -7,7 +7,7 @@ from support.cifar_files import examples
 from ledger.runners.crossover import rules, trainer, training
 from ledger.runners.crossover.network import ARCHITECTURES, build
 from ledger.runners.crossover.rule import Batch
-from ledger.runners.equilibrium import learner, network
+from ledger.runners.equilibrium import learner
 from ledger.runners.equilibrium.settings import Settings
 
 pytestmark = pytest.mark.skipif("not torch.cuda.device_count()")
@@ -56,7 +56,9 @@ def test_a_rule_learns_the_same_bits_as_a_graph(method, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["conv28", "conv32"])
-def test_equilibrium_learns_the_same_bits_as_a_graph_with_branches(name, monkeypatch):
+def test_equilibrium_learns_the_same_bits_as_a_graph(name, monkeypatch):
+    training.set_precision(CUDA, tf32_convolutions=True, tf32_products=False)
+
     def learned():
         pupil = learner.Learner(Settings.parse({"network": name}), CUDA)
         pupil.prepare([128], [])
@@ -68,7 +70,6 @@ def test_equilibrium_learns_the_same_bits_as_a_graph_with_branches(name, monkeyp
 
     replayed = learned()
     monkeypatch.setattr(learner, "capture", lambda step, _: step)
-    monkeypatch.setattr(network, "side_by_side", lambda work, parts, _: list(map(work, parts)))
     assert all(map(torch.equal, replayed, learned()))
 
 
