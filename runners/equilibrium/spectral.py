@@ -8,12 +8,8 @@ rounding is no worse than in the direct sum.
 
 from __future__ import annotations
 
-import os
 import platform
-import shutil
-import sysconfig
 from collections.abc import MutableMapping
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -22,6 +18,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from ledger.runners.equilibrium import fourier
 from ledger.runners.nets.layers import Conv, Winners
+from ledger.runners.nets.toolchain import can_build
 
 # This many examples' spectra stay in cache, and still repay streaming the kernel's spectrum.
 EXAMPLES_AT_ONCE = 64
@@ -42,8 +39,7 @@ def pays_off(device: torch.device) -> bool:
 
 def can_compile() -> bool:
     """On a CPU, `torch.compile` needs a C++ compiler and Python's headers."""
-    has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
-    return has_headers and shutil.which(os.environ.get("CXX", "g++")) is not None
+    return can_build("CXX", "g++")
 
 
 class SpectralConv(Conv):

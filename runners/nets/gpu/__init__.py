@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import shutil
-import sysconfig
 from importlib.util import find_spec
-from pathlib import Path
 
 import torch
+
+from ledger.runners.nets.toolchain import can_build
 
 
 def can_fuse(device: torch.device) -> bool:
@@ -17,8 +16,7 @@ def can_fuse(device: torch.device) -> bool:
         device.type == "cuda"
         and torch.cuda.get_device_capability(device) >= (8, 0)
         and find_spec("triton") is not None
-        and shutil.which(os.environ.get("CC", "gcc")) is not None
-        and Path(sysconfig.get_path("include"), "Python.h").exists()
+        and can_build("CC", "gcc")
     )
 
 
